@@ -1,0 +1,40 @@
+cmake_minimum_required(VERSION 3.28)
+project(Portent VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 23)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin" CACHE PATH "Where the programs go")
+set(PORTENT_SANITIZERS "" CACHE STRING "A value for -fsanitize")
+
+# No -march: Highway, simdjson and ONNX Runtime each choose their instructions at run time.
+# No contraction: a sum must round the same way in every tile shape.
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wno-missing-field-initializers -Werror
+                    -ffp-contract=off)
+if(PORTENT_SANITIZERS)
+  add_compile_options(-fsanitize=${PORTENT_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-error)
+  add_link_options(-fsanitize=${PORTENT_SANITIZERS})
+endif()
+
+foreach(package CLI11 CURL GTest OpenSSL Threads hwy indicators llama mimalloc nlohmann_json onnxruntime protobuf
+                rapidcheck simdjson simdutf spdlog)
+  find_package(${package} REQUIRED)
+endforeach()
+find_package(Boost CONFIG REQUIRED COMPONENTS url)
+
+enable_testing()
+add_custom_target(tests)
+include(cmake/layers.cmake)
+
+portent_layer(base PUBLIC Boost::headers spdlog::spdlog Threads::Threads)
+portent_layer(decoder DEPENDS base PUBLIC llama PRIVATE hwy::hwy)
+portent_layer(catalog DEPENDS decoder PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+portent_layer(cli DEPENDS catalog PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)
+
+add_executable(portent src/cli/main.cc)
+target_link_libraries(portent PRIVATE portent_cli)
+target_compile_definitions(portent PRIVATE PORTENT_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(tests/tools)

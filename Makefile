@@ -1,0 +1,48 @@
+# Each target installs what it needs. PRESET=asan or PRESET=tsan builds and tests under a sanitizer.
+PRESET ?= release
+JOBS ?= $(shell nproc)
+
+TOOLS := build/env/build/bin
+CHECK := build/env/check/bin
+BIN := $(if $(filter release,$(PRESET)),build/bin,build/$(PRESET)/bin)
+
+export CCACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/portent/ccache
+export CCACHE_BASEDIR := $(CURDIR)
+
+.PHONY: build serve test test-programs lint format bench configure clean
+
+build: configure
+	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS)
+
+serve: build
+	@exec scripts/serve_starters.sh $(BIN)/portent
+
+test: test-programs env-check
+	@$(TOOLS)/ctest --preset $(PRESET) --parallel $(JOBS)
+	@PORTENT_BIN=$(BIN) $(CHECK)/python -m pytest $(ARGS)
+
+test-programs: configure
+	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS) --target portent tests
+
+lint: test-programs env-check
+	@$(CHECK)/python scripts/lint.py build/$(PRESET) $(ARGS)
+
+format: env-check
+	@$(CHECK)/python scripts/lint.py --format
+
+bench: build env-check env-bench
+	@$(CHECK)/python -m bench $(ARGS)
+
+configure: env-build
+	@test -e build/$(PRESET)/build.ninja || $(TOOLS)/cmake --preset $(PRESET) --log-level=WARNING
+
+# CMake remembers where it found things, so a changed tool set starts its build folders afresh.
+env-%:
+	@prefix=$$(scripts/environment.sh $*) && mkdir -p build/env && \
+	if [ "$$(readlink build/env/$*)" != "$$prefix" ]; then \
+	  if [ $* = build ]; then rm -rf build/release build/asan build/tsan; fi; \
+	  ln -sfn "$$prefix" build/env/$*; \
+	fi
+
+clean:
+	rm -rf build

@@ -1,0 +1,12 @@
+# Fails if a file under FOLDER includes a header of a layer that is not in the list VISIBLE.
+cmake_minimum_required(VERSION 3.28)
+file(GLOB_RECURSE files "${FOLDER}/*.cc" "${FOLDER}/*.h")
+foreach(file IN LISTS files)
+  file(STRINGS "${file}" includes REGEX "^#include \"[^/\"]+/")
+  foreach(line IN LISTS includes)
+    string(REGEX REPLACE "^#include \"([^/]+)/.*" "\\1" layer "${line}")
+    if(NOT layer IN_LIST VISIBLE AND NOT layer STREQUAL "portent")
+      message(FATAL_ERROR "${file}: ${line} reaches into '${layer}', which CMakeLists.txt does not list for this layer")
+    endif()
+  endforeach()
+endforeach()

@@ -1,0 +1,11 @@
+# The compiler and libraries of environment.yml, which the Makefile links at build/env/build.
+file(REAL_PATH "${CMAKE_CURRENT_LIST_DIR}/../build/env/build" PORTENT_TOOLS)
+if(NOT EXISTS "${PORTENT_TOOLS}/bin")
+  message(FATAL_ERROR "The build tools are not installed: run `make build` once.")
+endif()
+
+set(CMAKE_CXX_COMPILER "${PORTENT_TOOLS}/bin/x86_64-conda-linux-gnu-g++")
+set(CMAKE_MAKE_PROGRAM "${PORTENT_TOOLS}/bin/ninja" CACHE FILEPATH "")
+set(CMAKE_PREFIX_PATH "${PORTENT_TOOLS}")
+set(CMAKE_BUILD_RPATH "${PORTENT_TOOLS}/lib")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${PORTENT_TOOLS}/bin -fuse-ld=mold -Wl,--as-needed")

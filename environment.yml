@@ -1,0 +1,57 @@
+# Everything that Portent is built, checked and measured with. scripts/environment.sh installs each
+# group on first use, into a folder named after the group's content.
+name: portent
+channels:
+  - conda-forge
+dependencies:
+  # group: build
+  - gxx_linux-64=15.3.0
+  - sysroot_linux-64=2.28
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - mold=2.40.4
+  - onnxruntime-cpp=1.24.2=*cpu
+  - llama.cpp=9222=cpu*
+  - libhwy=1.4.0
+  - libboost-devel=1.91.0
+  - simdjson=4.6.11
+  - simdutf=8.2.0
+  - fmt=12.1.0
+  - spdlog=1.17.0
+  - cli11=2.7.2
+  - nlohmann_json=3.12.0
+  - libprotobuf=6.33.5
+  - libcurl=8.23.0
+  - openssl=3.6.5
+  - mimalloc=3.2.7
+  - indicators=2.3
+  - gtest=1.17.0
+  - gmock=1.17.0
+  - rapidcheck=2023.4.13
+  # group: check
+  - python=3.12.15
+  - clang-tools=21.1.8
+  - clang-format=21.1.8
+  - ruff=0.16.9
+  - mypy=1.20.0
+  - pytest=9.1.1
+  - requests=2.34.2
+  - numpy=2.5.4
+  - onnx=1.21.0
+  - onnxruntime=1.24.2=*cpu
+  - scikit-learn=1.9.1
+  - skl2onnx=1.20.0
+  - pytorch-cpu=2.10.0
+  - transformers=5.17.0
+  # group: bench
+  - python=3.12.15
+  - numpy=2.5.4
+  - onnxruntime=1.24.2=*cpu
+  - fastapi=0.136.3
+  - uvicorn=0.48.0
+  - uvloop=0.22.1
+  - httptools=0.9.0
+  - orjson=3.12.0
+  - wrk=4.2.0
+  - ollama=0.24.0=cpu*

@@ -1,0 +1,33 @@
+#include <spdlog/cfg/env.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <CLI/CLI.hpp>
+#include <map>
+
+#include "cli/commands.h"
+
+int main(int argc, char** argv) {
+  spdlog::set_default_logger(spdlog::stderr_color_mt("portent"));
+  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
+  spdlog::cfg::load_env_levels("PORTENT_LOG");
+
+  CLI::App app("Serves ONNX models as predictions and GGUF language models as streaming sessions.", "portent");
+  app.set_version_flag("--version", "portent " PORTENT_VERSION);
+  app.require_subcommand(1);
+
+  std::map<const CLI::App*, portent::Command> commands;
+  [[maybe_unused]] const auto add = [&](const char* name, const char* summary, auto define) {
+    CLI::App* subcommand = app.add_subcommand(name, summary);
+    commands[subcommand] = define(*subcommand);
+  };
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  const portent::Result<void> result = commands.at(app.get_subcommands().front())();
+  if (!result) fmt::println(stderr, "error: {}", result.error().message);
+  return result ? 0 : 1;
+}
