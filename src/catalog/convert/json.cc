@@ -1,0 +1,54 @@
+#include "catalog/convert/json.h"
+
+#include <fstream>
+#include <iterator>
+
+namespace portent {
+
+Result<Json> ParseJson(std::string_view text, std::string_view source) {
+  constexpr int kMaxDepth = 64;
+  return ReadingJson(source, [&]() -> Result<Json> {
+    bool too_deep = false;
+    Json value = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
+      too_deep |= depth > kMaxDepth;
+      return !too_deep;
+    });
+    if (too_deep) return Fail(Code::kRejected, "{} is malformed: it nests over {} levels deep", source, kMaxDepth);
+    return value;
+  });
+}
+
+Result<std::string> ReadTextFile(const std::filesystem::path& file) {
+  std::ifstream in(file, std::ios::binary);
+  if (!in) return Fail(Code::kInternal, "cannot read {:?}", file.string());
+  return std::string(std::istreambuf_iterator<char>(in), {});
+}
+
+Result<Json> ReadJsonObject(const std::filesystem::path& file) {
+  if (!std::filesystem::exists(file)) return Json::object();
+  const std::string name = file.filename();
+  const std::string text = PORTENT_TRY(ReadTextFile(file));
+  Json value = PORTENT_TRY(ParseJson(text, name));
+  if (!value.is_object()) return Fail(Code::kRejected, "{} is malformed: it holds no JSON object", name);
+  return value;
+}
+
+const Json& Member(const Json& object, std::string_view key) {
+  static const Json missing;
+  const auto found = object.find(key);
+  return found == object.end() ? missing : *found;
+}
+
+std::string Shown(const Json& value) {
+  constexpr size_t kLongest = 400;
+  const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
+  return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
+}
+
+std::unexpected<Error> Unsupported(std::string_view file, std::string_view setting, const Json& value) {
+  return Fail(Code::kRejected,
+              "{}: {} is {}, which the converter cannot reproduce; pull a repository that has this model as GGUF", file,
+              setting, Shown(value));
+}
+
+}  // namespace portent
