@@ -17,10 +17,11 @@ int main(int argc, char** argv) {
   app.require_subcommand(1);
 
   std::map<const CLI::App*, portent::Command> commands;
-  [[maybe_unused]] const auto add = [&](const char* name, const char* summary, auto define) {
+  const auto add = [&](const char* name, const char* summary, auto define) {
     CLI::App* subcommand = app.add_subcommand(name, summary);
     commands[subcommand] = define(*subcommand);
   };
+  add("pull", "Fetch a model from Hugging Face", portent::DefinePull);
 
   try {
     app.parse(argc, argv);
