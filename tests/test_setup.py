@@ -29,10 +29,11 @@ class BareMachine:
         host.publish("tools/mamba", {"micromamba": INSTALLER})
 
     def set_up(self, group="build", **variables):
+        commit = self.host.heads["tools/mamba"]
         environment = {
             "HOME": self.home,
             "PATH": self.home / "bin",
-            "PORTENT_MICROMAMBA_URL": f"{self.host.url}/tools/mamba/resolve/{self.host.heads['tools/mamba']}/micromamba",
+            "PORTENT_MICROMAMBA_URL": f"{self.host.url}/tools/mamba/resolve/{commit}/micromamba",
             "PORTENT_MICROMAMBA_SHA256": hashlib.sha256(INSTALLER).hexdigest(),
         }
         command = [ROOT / "scripts/environment.sh", group]
