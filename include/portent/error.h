@@ -21,6 +21,8 @@ enum class Code {
 struct Error {
   Code code;
   std::string message;  // Says what went wrong and what to change.
+
+  bool operator==(const Error&) const = default;
 };
 
 template <class T>

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/config/helper_macros.hpp>
 #include <utility>
 
 #include "portent/error.h"
@@ -16,10 +17,13 @@ template <class... Args>
 }  // namespace portent
 
 // Yields the value of a Result, or returns its error from the enclosing function.
-#define PORTENT_TRY(...)                                         \
-  ({                                                             \
-    auto&& portent_result = (__VA_ARGS__);                       \
-    if (!portent_result) [[unlikely]]                            \
-      return std::unexpected(std::move(portent_result).error()); \
-    *std::move(portent_result);                                  \
+#define PORTENT_TRY(...) PORTENT_TRY_AS(BOOST_JOIN(portent_result_, __COUNTER__), __VA_ARGS__)
+// NOLINTBEGIN(bugprone-macro-parentheses): `result` is a name to declare.
+#define PORTENT_TRY_AS(result, ...)                      \
+  ({                                                     \
+    auto&& result = (__VA_ARGS__);                       \
+    if (!result) [[unlikely]]                            \
+      return std::unexpected(std::move(result).error()); \
+    *std::move(result);                                  \
   })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+#include <string_view>
+#include <utility>
+
+namespace portent {
+
+// A growable buffer that, unlike std::string, never fills what it is about to overwrite. Once it has memory, kSlack
+// bytes past its end may be touched, which lets parsers and printers work a whole vector at a time.
+class Bytes {
+ public:
+  static constexpr size_t kSlack = 64;
+
+  Bytes() = default;
+  explicit Bytes(std::string_view text) { Append(text); }
+  Bytes(const Bytes& other) : Bytes(other.view()) {}
+  Bytes(Bytes&& other) noexcept { Swap(other); }
+  Bytes& operator=(Bytes other) noexcept {
+    Swap(other);
+    return *this;
+  }
+  ~Bytes() { std::free(data_); }
+
+  [[nodiscard]] char* data() { return data_; }
+  [[nodiscard]] const char* data() const { return data_; }
+  [[nodiscard]] size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+  [[nodiscard]] std::string_view view() const { return {data_, size_}; }
+  bool operator==(const Bytes& other) const { return view() == other.view(); }
+
+  // Returns the end, with room for `count` bytes after it. Follow with Commit.
+  char* Reserve(size_t count) {
+    if (capacity_ - size_ < count + kSlack) [[unlikely]] {
+      Grow(count);
+    }
+    return data_ + size_;
+  }
+  void Commit(size_t count) { size_ += count; }
+  void DropLast() { --size_; }
+  void Clear() { size_ = 0; }
+
+  void Append(std::string_view text) {
+    std::ranges::copy(text, Reserve(text.size()));
+    Commit(text.size());
+  }
+  void Append(char c) { AppendValue(c); }
+  template <class T>
+  void AppendValue(T value) {
+    std::memcpy(Reserve(sizeof value), &value, sizeof value);
+    Commit(sizeof value);
+  }
+
+ private:
+  void Swap(Bytes& other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    std::swap(capacity_, other.capacity_);
+  }
+
+  [[gnu::noinline]] void Grow(size_t count) {
+    const size_t capacity = std::max({size_ + count + kSlack, 2 * capacity_, 4 * kSlack});
+    void* grown = std::realloc(data_, capacity);
+    if (grown == nullptr) throw std::bad_alloc();
+    data_ = static_cast<char*>(grown);
+    capacity_ = capacity;
+  }
+
+  char* data_ = nullptr;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+}  // namespace portent

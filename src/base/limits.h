@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+
+namespace portent {
+
+inline constexpr size_t kKiB = 1024;
+inline constexpr size_t kMiB = 1024 * kKiB;
+inline constexpr size_t kGiB = 1024 * kMiB;
+
+// Every bound on what a caller can ask for. docs/serving.md lists them for users.
+struct Limits {
+  size_t max_header_bytes = 32 * kKiB;
+  size_t max_body_bytes = 128 * kMiB;
+  size_t max_buffered_bytes = kGiB;  // The bodies of all requests in flight.
+  size_t max_connections = 10'000;
+  std::chrono::milliseconds io_timeout = std::chrono::seconds(60);  // Between two signs of life from a client.
+  std::chrono::milliseconds shutdown_grace = std::chrono::seconds(5);
+
+  size_t max_nesting = 64;
+  size_t max_instances = 100'000;
+  size_t max_elements = 64 * kMiB;  // In one tensor.
+  size_t max_strings = 4 * kMiB;    // In one tensor.
+  size_t max_queued = 1024;         // Requests waiting for one model.
+  std::chrono::milliseconds predict_timeout = std::chrono::seconds(60);
+
+  size_t max_text_bytes = 4 * kMiB;  // In one call on a session.
+  size_t max_sessions = 10'000;
+  size_t kv_cache_bytes = 2 * kGiB;  // For one language model.
+  std::chrono::milliseconds text_timeout = std::chrono::minutes(30);
+  std::chrono::milliseconds session_idle_timeout = std::chrono::minutes(60);
+};
+
+}  // namespace portent

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "base/clock.h"
+
+namespace portent {
+
+using Task = std::move_only_function<void()>;
+
+// Threads that run tasks in the order posted. Destruction waits for every task.
+class Workers {
+ public:
+  explicit Workers(size_t threads);
+  ~Workers();
+
+  void Post(Task task);
+
+ private:
+  struct Pool;
+  std::unique_ptr<Pool> pool_;
+};
+
+// Calls `ring` on a shared thread at `time`, unless destroyed first. Once the destructor returns, it isn't running.
+class Alarm {
+ public:
+  Alarm(Clock::time_point time, Task ring);
+  ~Alarm();
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace portent

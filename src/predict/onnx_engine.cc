@@ -1,0 +1,131 @@
+#include "predict/onnx_engine.h"
+
+#include <core/session/onnxruntime_session_options_config_keys.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "base/workers.h"
+#include "predict/graph_facts.h"
+#include "predict/onnx_values.h"
+
+namespace portent {
+namespace {
+
+// Its errors also come back as exceptions, so the log is only for debugging.
+Ort::Env& Environment() {
+  static Ort::Env environment(
+      ORT_LOGGING_LEVEL_WARNING, "portent",
+      [](void*, OrtLoggingLevel, const char*, const char*, const char*, const char* message) {
+        spdlog::debug("onnxruntime: {:?}", std::string_view(message));
+      },
+      nullptr);
+  return environment;
+}
+
+bool MayBeBatched(const TensorSpec& spec) {
+  if (spec.form != Form::kDense) return spec.has_batch_axis;
+  return !spec.shape || (!spec.shape->empty() && (spec.shape->front() == kAnySize || spec.shape->front() == 1));
+}
+
+// Whether the first axis of an output is that of the inputs. Axis names settle it where the graph has them.
+bool FollowsBatch(const DeclaredValue& output, const std::vector<DeclaredValue>& inputs, const GraphFacts& facts) {
+  if (!MayBeBatched(output.spec)) return false;
+  if (output.spec.form == Form::kKeyed || (output.spec.shape && output.spec.shape->front() == 1)) return true;
+  if (!output.axis_names.empty() && !output.axis_names[0].empty()) {
+    for (const DeclaredValue& input : inputs) {
+      const auto axis = std::ranges::find(input.axis_names, output.axis_names[0]);
+      if (axis != input.axis_names.end()) return axis == input.axis_names.begin();
+    }
+  }
+  return !facts.filters_values;
+}
+
+bool HasOpenBatch(const TensorSpec& spec) {
+  return spec.has_batch_axis && !spec.optional && (!spec.shape || spec.shape->front() == kAnySize);
+}
+
+class OnnxEngine final : public Engine {
+ public:
+  explicit OnnxEngine(Ort::Session session) : session_(std::move(session)) {}
+
+  Result<void> ReadSignature(const std::filesystem::path& file) {
+    std::vector<DeclaredValue> inputs;
+    for (auto&& [i, name] : std::views::enumerate(session_.GetInputNames())) {
+      inputs.push_back(PORTENT_TRY(Declare(name, session_.GetInputTypeInfo(i).GetConst())));
+      TensorSpec& spec = signature_.inputs.emplace_back(inputs.back().spec);
+      spec.has_batch_axis = spec.form == Form::kDense && MayBeBatched(spec);
+    }
+    facts_ = StudyGraph(file, signature_.inputs);
+    for (auto&& [i, name] : std::views::enumerate(session_.GetOutputNames())) {
+      const DeclaredValue output = PORTENT_TRY(Declare(name, session_.GetOutputTypeInfo(i).GetConst()));
+      signature_.outputs.emplace_back(output.spec).has_batch_axis = FollowsBatch(output, inputs, facts_);
+    }
+    for (const TensorSpec& output : signature_.outputs) output_names_.push_back(output.name.c_str());
+
+    signature_.stacks =
+        !inputs.empty() && std::ranges::all_of(signature_.outputs, HasOpenBatch) &&
+        std::ranges::all_of(signature_.inputs, [](auto& spec) { return spec.shape && HasOpenBatch(spec); });
+    signature_.independent_rows = signature_.stacks && facts_.independent_rows;
+    return {};
+  }
+
+  [[nodiscard]] const Signature& signature() const override { return signature_; }
+  [[nodiscard]] bool HasSteadyCost() const override { return facts_.steady_cost; }
+
+  Result<Tensors> Run(const Tensors& inputs, const Patience* patience) override {
+    try {
+      if (patience == nullptr) return Run(inputs, Ort::RunOptions(nullptr));
+      Ort::RunOptions options;
+      const auto terminate = [&] { options.SetTerminate(); };
+      const std::stop_callback on_stop(patience->stop, terminate);
+      const Alarm on_deadline(patience->deadline, terminate);
+      return Run(inputs, options);
+    } catch (const std::exception& error) {
+      if (patience != nullptr) PORTENT_TRY(patience->Check());
+      return Fail(Code::kRejected, "{}", error.what());
+    }
+  }
+
+ private:
+  Result<Tensors> Run(const Tensors& inputs, const Ort::RunOptions& options) {
+    boost::container::small_vector<const char*, 8> names;
+    boost::container::small_vector<Ort::Value, 8> values;
+    for (const auto& [tensor, spec] : std::views::zip(inputs, signature_.inputs)) {
+      if (tensor.form == Form::kAbsent) continue;
+      names.push_back(spec.name.c_str());
+      values.push_back(PORTENT_TRY(ToOrt(tensor, spec)));
+    }
+    const std::vector<Ort::Value> results =
+        session_.Run(options, names.data(), values.data(), values.size(), output_names_.data(), output_names_.size());
+    Tensors outputs;
+    outputs.reserve(results.size());
+    for (const auto& [value, spec] : std::views::zip(results, signature_.outputs))
+      outputs.push_back(FromOrt(value, spec));
+    return outputs;
+  }
+
+  Ort::Session session_;
+  GraphFacts facts_;
+  Signature signature_;
+  std::vector<const char*> output_names_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, size_t threads) {
+  try {
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(static_cast<int>(threads));
+    // Its threads spin between operators but not between runs, when other models and the network need the cores.
+    options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
+    auto engine = std::make_unique<OnnxEngine>(Ort::Session(Environment(), file.c_str(), options));
+    PORTENT_TRY(engine->ReadSignature(file));
+    return engine;
+  } catch (const std::exception& error) {
+    return Fail(Code::kInvalid, "ONNX Runtime cannot load it: {}", error.what());
+  }
+}
+
+}  // namespace portent

@@ -1,0 +1,141 @@
+#include "predict/predictor.h"
+
+#include <algorithm>
+
+#include "predict/sharing_probe.h"
+
+namespace portent {
+namespace {
+
+constexpr auto kQuickRun = std::chrono::microseconds(150);
+
+}  // namespace
+
+Predictor::Predictor(std::unique_ptr<Engine> engine, Options options)
+    : engine_(std::move(engine)), options_(std::move(options)), shares_runs_(CanShareRuns(*engine_)) {}
+
+Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
+  size_t elements = 0;
+  for (const Batch& batch : inputs) elements += CountElements(batch.tensors) + 1;
+
+  const std::lock_guard lock(mutex_);
+  if (queue_.size() >= options_.max_queued) {
+    return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", queue_.size());
+  }
+  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done)});
+  if (!std::exchange(draining_, true)) Schedule(elements);
+  return {};
+}
+
+void Predictor::Schedule(size_t elements) {
+  if (elements < quick_below_) {
+    options_.post_nearby([this] { Drain(true); });
+  } else {
+    worker_.Post([this] { Drain(false); });
+  }
+}
+
+// How many requests at the front of the queue can go through in one run, and how many elements they hold.
+std::pair<size_t, size_t> Predictor::NextGroup() const {
+  size_t count = 0;
+  size_t rows = 0;
+  size_t elements = 0;
+  for (const Request& request : queue_) {
+    const Batch& batch = request.inputs[0];
+    rows += batch.rows;
+    const bool shares = shares_runs_ && request.inputs.size() == 1 && batch.rows > 0 && rows <= kMostSharedRows &&
+                        HasRows(batch.tensors, batch.rows) && CanStack(batch.tensors, queue_[0].inputs[0].tensors);
+    if (!shares) break;
+    ++count;
+    elements += request.elements;
+  }
+  return count > 0 ? std::pair(count, elements) : std::pair(size_t{1}, queue_[0].elements);
+}
+
+// Runs one group, then goes to the back of the line, so that the nearby thread's other work gets its turn.
+void Predictor::Drain(bool nearby) {
+  std::unique_lock lock(mutex_);
+  const auto [count, elements] = NextGroup();
+  if (nearby && elements >= quick_below_) return Schedule(elements);
+  const auto end = queue_.begin() + static_cast<ptrdiff_t>(count);
+  std::vector<Request> group(std::move_iterator(queue_.begin()), std::move_iterator(end));
+  queue_.erase(queue_.begin(), end);
+  lock.unlock();
+
+  if (group.size() == 1 || !RunShared(group)) {
+    for (Request& request : group) request.done(RunAlone(request, nearby));
+  }
+  group.clear();
+
+  lock.lock();
+  draining_ = !queue_.empty();
+  if (draining_) Schedule(NextGroup().second);
+}
+
+// Returns false, with nothing answered, if the run fails: one caller's fault must not become everyone's.
+bool Predictor::RunShared(std::vector<Request>& group) {
+  const auto start = Clock::now();
+  Batch all;
+  size_t elements = 0;
+  for (const Request& request : group) {
+    if (!request.patience.Check(start)) return false;
+    const Batch& batch = request.inputs[0];
+    if (all.rows == 0) {
+      all.tensors = batch.tensors;
+    } else {
+      Stack(all.tensors, batch.tensors);
+    }
+    all.rows += batch.rows;
+    elements += request.elements;
+  }
+  const Result<Tensors> outputs = engine_->Run(all.tensors, nullptr);
+  if (!outputs || !HasRows(*outputs, all.rows)) return false;
+  Learn(elements, Clock::now() - start);
+
+  size_t first = 0;
+  for (Request& request : group) {
+    Batch& batch = request.inputs[0];
+    batch.tensors = SliceRows(*outputs, first, batch.rows);
+    first += batch.rows;
+    request.done(std::move(request.inputs));
+  }
+  return true;
+}
+
+Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
+  const auto start = Clock::now();
+  PORTENT_TRY(request.patience.Check(start));
+  Batches outputs;
+  size_t first = 0;
+  for (const Batch& batch : request.inputs) {
+    PORTENT_TRY(RunOrSplit(batch, first, nearby ? nullptr : &request.patience, outputs));
+    first += batch.instances();
+  }
+  Learn(request.elements, Clock::now() - start);
+  return outputs;
+}
+
+// Halving finds the instance at fault, and serves a model that turns out not to answer a row for a row.
+Result<void> Predictor::RunOrSplit(const Batch& batch, size_t first, const Patience* patience, Batches& outputs) {
+  if (patience != nullptr) PORTENT_TRY(patience->Check());
+  Result<Tensors> result = engine_->Run(batch.tensors, patience);
+  if (result && (batch.rows <= 1 || HasRows(*result, batch.rows))) {
+    outputs.push_back({*std::move(result), batch.rows});
+    return {};
+  }
+  if (!result && result.error().code != Code::kRejected) return std::unexpected(result.error());
+  if (batch.rows <= 1)
+    return Fail(Code::kRejected, "the model failed on instances[{}]: {}", first, result.error().message);
+  const size_t half = batch.rows / 2;
+  PORTENT_TRY(RunOrSplit({SliceRows(batch.tensors, 0, half), half}, first, patience, outputs));
+  const size_t rest = batch.rows - half;
+  return RunOrSplit({SliceRows(batch.tensors, half, rest), rest}, first + half, patience, outputs);
+}
+
+void Predictor::Learn(size_t elements, Clock::duration took) {
+  if (!options_.post_nearby || !engine_->HasSteadyCost()) return;
+  quick_below_ =
+      took < kQuickRun ? std::max(quick_below_.load(), elements + 1) : std::min(quick_below_.load(), elements);
+}
+
+}  // namespace portent

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "base/workers.h"
+#include "predict/engine.h"
+#include "tensor/batch.h"
+
+namespace portent {
+
+// Queues the requests for one model and runs them on a thread of its own, so that no model waits for another.
+// Requests that are already waiting share a run if that cannot change their answers. It never waits for more.
+//
+// Threading: call Submit from any thread. `done` may run on any thread, never inside Submit, and must not block.
+class Predictor {
+ public:
+  using Done = std::move_only_function<void(Result<Batches>)>;
+
+  struct Options {
+    size_t max_queued = 1024;
+    // Posts to the thread that reads requests. A run known to take microseconds goes there, since handing it to
+    // another thread would cost more than doing it. It must run what it is given while the Predictor lives.
+    std::function<void(Task)> post_nearby{};
+  };
+
+  Predictor(std::unique_ptr<Engine> engine, Options options);
+
+  [[nodiscard]] const Signature& signature() const { return engine_->signature(); }
+  [[nodiscard]] bool shares_runs() const { return shares_runs_; }
+
+  // On success `done` runs exactly once, even after a stop or a missed deadline, with the instances in order.
+  // On failure (kBusy when the queue is full) it is left untouched.
+  [[nodiscard]] Result<void> Submit(Batches inputs, Patience patience, Done&& done);
+
+ private:
+  struct Request {
+    Batches inputs;
+    size_t elements;
+    Patience patience;
+    Done done;
+  };
+
+  void Schedule(size_t elements);
+  void Drain(bool nearby);
+  [[nodiscard]] std::pair<size_t, size_t> NextGroup() const;
+  bool RunShared(std::vector<Request>& group);
+  Result<Batches> RunAlone(const Request& request, bool nearby);
+  Result<void> RunOrSplit(const Batch& batch, size_t first, const Patience* patience, Batches& outputs);
+  void Learn(size_t elements, Clock::duration took);
+
+  const std::unique_ptr<Engine> engine_;
+  const Options options_;
+  const bool shares_runs_;
+
+  std::mutex mutex_;
+  std::deque<Request> queue_;
+  bool draining_ = false;                // Whoever drains is the only one to touch the engine.
+  std::atomic<size_t> quick_below_ = 0;  // Inputs of fewer elements have been seen to run in microseconds.
+
+  Workers worker_{1};  // Last, so that it finishes first.
+};
+
+}  // namespace portent

@@ -1,0 +1,28 @@
+#include "tensor/tensor.h"
+
+#include <fmt/ranges.h>
+
+#include <ranges>
+
+namespace portent {
+
+std::optional<size_t> CountElements(ShapeView shape) {
+  int64_t count = 1;
+  for (const int64_t size : shape) {
+    if (size < 0 || __builtin_mul_overflow(count, size, &count)) return std::nullopt;
+  }
+  return count;
+}
+
+size_t CountElements(const Tensors& tensors) {
+  size_t count = 0;
+  for (const Tensor& tensor : tensors) count += tensor.size() + CountElements(tensor.items);
+  return count;
+}
+
+std::string Describe(ShapeView shape) {
+  const auto name = [](int64_t size) { return size == kAnySize ? "?" : std::to_string(size); };
+  return fmt::format("[{}]", fmt::join(shape | std::views::transform(name), ", "));
+}
+
+}  // namespace portent
