@@ -1,0 +1,59 @@
+// Highway compiles this file, and the -inl.h files in it, once for each instruction set.
+#include "decoder/cpu/kernels.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+// These add nothing that the kernels use, or have vectors of unknown size.
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "decoder/cpu/kernels.cc"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include <hwy/contrib/algo/find-inl.h>
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace portent::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// In order of dependence.
+#include "decoder/cpu/vectors-inl.h"
+
+#include "decoder/cpu/multiply-inl.h"
+
+#include "decoder/cpu/attention-inl.h"
+
+const Kernels* TargetKernels() {
+  static const Kernels kernels{
+      .target = hwy::TargetName(HWY_TARGET),
+      .pack = Pack,
+      .read_row = ReadRow,
+      .multiply = Multiply,
+      .normalize = Normalize,
+      .gate = Gate,
+      .finish_attention = FinishAttention,
+      .rotate = Rotate,
+      .to_halves = ToHalves,
+      .attend = Attend,
+      .fold_attention = FoldAttention,
+      .find_largest = FindLargest,
+  };
+  return &kernels;
+}
+
+}  // namespace portent::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace portent {
+
+HWY_EXPORT(TargetKernels);
+const Kernels& ChooseKernels() { return *HWY_DYNAMIC_DISPATCH(TargetKernels)(); }
+
+}  // namespace portent
+#endif

@@ -1,0 +1,67 @@
+#include "decoder/cpu/kv_cache.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace portent {
+namespace {
+
+size_t BlocksFor(size_t tokens) { return (tokens + kBlockTokens - 1) / kBlockTokens; }
+
+}  // namespace
+
+KvCache::KvCache(const ModelSizes& sizes, size_t max_sequences, size_t budget_bytes)
+    : kv_heads_(sizes.kv_heads),
+      head_halves_(2 * kBlockTokens * sizes.head_size),
+      block_halves_(sizes.layers * kv_heads_ * head_halves_),
+      references_(std::max<size_t>(2, budget_bytes / (block_halves_ * sizeof(Half)))),
+      free_(references_.size()),
+      sequences_(max_sequences),
+      memory_(references_.size() * block_halves_ * sizeof(Half)) {
+  std::iota(free_.rbegin(), free_.rend(), 0);
+}
+
+bool KvCache::WouldWriteToShared(const Sequence& sequence) const {
+  return sequence.length % kBlockTokens != 0 && references_[sequence.blocks.back()] > 1;
+}
+
+size_t KvCache::BlocksToExtend(SequenceId sequence, size_t tokens) const {
+  const Sequence& held = sequences_[sequence];
+  return BlocksFor(held.length + tokens) - held.blocks.size() + (WouldWriteToShared(held) ? 1 : 0);
+}
+
+void KvCache::Extend(SequenceId sequence, size_t tokens) {
+  Sequence& held = sequences_[sequence];
+  if (WouldWriteToShared(held)) {
+    const BlockId shared = std::exchange(held.blocks.back(), Allocate());
+    std::copy_n(Data(shared), block_halves_, Data(held.blocks.back()));
+    Release(shared);
+  }
+  held.length += tokens;
+  while (held.blocks.size() < BlocksFor(held.length)) held.blocks.push_back(Allocate());
+}
+
+void KvCache::Fork(SequenceId from, SequenceId to, size_t length) {
+  const auto shared = Blocks(from).first(BlocksFor(length));
+  for (const BlockId block : shared) ++references_[block];
+  sequences_[to] = {{shared.begin(), shared.end()}, length};
+}
+
+void KvCache::Trim(SequenceId sequence, size_t length) {
+  Sequence& held = sequences_[sequence];
+  held.length = std::min(held.length, length);
+  for (; held.blocks.size() > BlocksFor(held.length); held.blocks.pop_back()) Release(held.blocks.back());
+}
+
+KvCache::BlockId KvCache::Allocate() {
+  const BlockId block = free_.back();
+  free_.pop_back();
+  references_[block] = 1;
+  return block;
+}
+
+void KvCache::Release(BlockId block) {
+  if (--references_[block] == 0) free_.push_back(block);
+}
+
+}  // namespace portent

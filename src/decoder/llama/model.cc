@@ -1,0 +1,22 @@
+#include "decoder/llama/model.h"
+
+#include "decoder/llama/library.h"
+
+namespace portent {
+
+Result<llama_model_ptr> LoadLlamaModel(const std::filesystem::path& file, ModelParts parts) {
+  StartLlama();
+  ggml_backend_dev_t no_devices[] = {nullptr};
+  llama_model_params params = llama_model_default_params();
+  params.devices = no_devices;
+  params.n_gpu_layers = 0;
+  params.vocab_only = parts == ModelParts::kVocabulary;
+  params.use_mmap = false;  // A mapped file that is overwritten would change the weights, or crash us.
+
+  const LlamaErrors errors;
+  llama_model_ptr model(llama_model_load_from_file(file.c_str(), params));
+  if (!model) return Fail(Code::kInvalid, "libllama cannot load it: {}", errors.Cause());
+  return model;
+}
+
+}  // namespace portent
