@@ -21,7 +21,9 @@ int main(int argc, char** argv) {
     CLI::App* subcommand = app.add_subcommand(name, summary);
     commands[subcommand] = define(*subcommand);
   };
+  add("serve", "Serve a folder of models, or one model file", portent::DefineServe);
   add("pull", "Fetch a model from Hugging Face", portent::DefinePull);
+  add("inspect", "Show what a model takes and returns, or which decoder runs it", portent::DefineInspect);
 
   try {
     app.parse(argc, argv);

@@ -1,0 +1,101 @@
+#include "catalog/layout.h"
+
+#include <fmt/ranges.h>
+#include <fmt/std.h>
+
+#include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
+#include <cstring>
+#include <map>
+
+namespace portent {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kOnlyVersion = "1";
+
+std::optional<ModelKind> KindOf(const fs::path& path) {
+  if (boost::iequals(path.extension().native(), ".onnx")) return ModelKind::kTensor;
+  if (boost::iequals(path.extension().native(), ".gguf")) return ModelKind::kLanguage;
+  return std::nullopt;
+}
+
+struct Listing {
+  std::vector<ModelFile> files;
+  std::vector<fs::path> folders;
+};
+
+Result<Listing> List(const fs::path& folder) {
+  Listing listing;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    std::error_code broken_link;
+    if (entry->path().filename().native().starts_with('.')) continue;
+    if (entry->is_directory(broken_link)) {
+      listing.folders.push_back(entry->path());
+    } else if (const auto kind = KindOf(entry->path())) {
+      listing.files.push_back({entry->path(), *kind});
+    }
+  }
+  if (error) return Fail(Code::kNotFound, "cannot read the folder {:?}: {}", folder, error.message());
+  return listing;
+}
+
+}  // namespace
+
+Result<std::vector<FoundVersion>> FindModels(const fs::path& path) {
+  std::map<std::pair<std::string, std::string>, std::vector<ModelFile>> claims;
+  std::vector<FoundVersion> found;
+  const auto claim = [&](const fs::path& folder, const std::string& model, const std::string& version) {
+    Result<Listing> listing = List(folder);
+    if (!listing) found.push_back({model, version, std::unexpected(listing.error())});
+    if (listing && !listing->files.empty()) claims[{model, version}].append_range(listing->files);
+    return listing.value_or(Listing{}).folders;
+  };
+
+  std::error_code error;
+  Listing top;
+  if (fs::is_regular_file(path, error)) {
+    const auto kind = KindOf(path);
+    if (!kind) return Fail(Code::kInvalid, "{:?} is not a model: its name must end in .onnx or .gguf", path);
+    top.files = {{path, *kind}};
+  } else {
+    top = PORTENT_TRY(List(path));
+  }
+  for (const ModelFile& file : top.files) claims[{file.path.stem(), std::string(kOnlyVersion)}].push_back(file);
+  for (const fs::path& model : top.folders) {
+    for (const fs::path& version : claim(model, model.filename(), std::string(kOnlyVersion))) {
+      claim(version, model.filename(), version.filename());
+    }
+  }
+
+  for (const auto& [name, files] : claims) {
+    std::vector<std::string> paths;
+    for (const ModelFile& file : files) paths.push_back(file.path.lexically_relative(path));
+    std::ranges::sort(paths);
+    found.push_back({name.first, name.second, files.front()});
+    if (files.size() > 1) {
+      found.back().file =
+          Fail(Code::kInvalid, "{} could each be this model; keep one, or give each its own folder", paths);
+    }
+  }
+  return found;
+}
+
+Result<ModelFile> FindOneModel(const fs::path& name, const fs::path& models) {
+  std::error_code error;
+  if (fs::is_regular_file(name, error)) return PORTENT_TRY(FindModels(name)).front().file;
+  const fs::path folder = fs::is_directory(name, error) ? fs::canonical(name, error) : models / name;
+  std::vector<FoundVersion> found = FindModels(folder.parent_path()).value_or({});
+  std::erase_if(found, [&](const FoundVersion& version) { return version.model != folder.filename(); });
+  if (found.empty())
+    return Fail(Code::kNotFound, "{:?} is not a model's file or folder, nor a model in {:?}", name, models);
+  return std::ranges::max(found, VersionOrder(), &FoundVersion::version).file;
+}
+
+bool VersionOrder::operator()(const std::string& a, const std::string& b) const {
+  return strverscmp(a.c_str(), b.c_str()) < 0;
+}
+
+}  // namespace portent

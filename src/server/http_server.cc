@@ -1,0 +1,118 @@
+#include "server/http_server.h"
+
+#include <spdlog/spdlog.h>
+
+#include <boost/asio/config.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/signal_set.hpp>
+#include <boost/asio/steady_timer.hpp>
+
+#include "base/text.h"
+#include "server/connection.h"
+
+namespace portent {
+namespace {
+
+namespace asio = boost::asio;
+using Tcp = asio::ip::tcp;
+using Failure = boost::system::error_code;
+
+constexpr auto kSweepInterval = std::chrono::milliseconds(250);
+constexpr auto kSweepIntervalWhenStopping = std::chrono::milliseconds(5);
+
+// Only one thread touches sockets. After a short read there is nothing more, so no system call need say so.
+constexpr const char* kAsioSettings =
+    "scheduler.concurrency_hint=1\nreactor.io_locking=0\nreactor.reset_edge_on_partial_read=1";
+
+class AsioServer final : public HttpServer {
+ public:
+  explicit AsioServer(const Limits& limits) : connections_{limits} {}
+
+  Result<void> Bind(const std::string& host, uint16_t port) {
+    try {
+      const auto found = Tcp::resolver(io_).resolve(host, std::to_string(port), Tcp::resolver::passive);
+      const auto v4 = std::ranges::find_if(found, [](const auto& entry) { return entry.endpoint().address().is_v4(); });
+      acceptor_ = Tcp::acceptor(io_, (v4 != found.end() ? v4 : found.begin())->endpoint());
+      endpoint_ = acceptor_.local_endpoint();
+      return {};
+    } catch (const boost::system::system_error& error) {
+      const bool taken = error.code() == asio::error::address_in_use;
+      return Fail(Code::kUnavailable, "cannot listen on {} port {}: {}; {}", Quoted(host), port, error.code().message(),
+                  taken ? "stop what is using it, or choose another with --port" : "check --host and --port");
+    }
+  }
+
+  [[nodiscard]] std::string Url() const override {
+    const std::string address = endpoint_.address().to_string();
+    return fmt::format("http://{}:{}", endpoint_.address().is_v6() ? "[" + address + "]" : address, endpoint_.port());
+  }
+
+  [[nodiscard]] bool IsLoopback() const override { return endpoint_.address().is_loopback(); }
+
+  void Post(Task task) override { asio::post(io_, std::move(task)); }
+
+  void Run(HttpHandler& handler) override {
+    connections_.handler = &handler;
+    Accept();
+    Sweep();
+    AwaitSignal();
+    io_.run();
+  }
+
+ private:
+  void Accept() {
+    accepting_ = true;
+    acceptor_.async_accept(io_.get_executor(), [this](Failure failure, Socket socket) {
+      accepting_ = false;
+      if (stop_by_) return;
+      // Out of descriptors, most likely. The next sweep tries again.
+      if (failure) return spdlog::warn("cannot accept a connection: {}", failure.message());
+      std::make_shared<Connection>(std::move(socket), connections_)->Start();
+      Accept();
+    });
+  }
+
+  void ForEachConnection(void (Connection::*act)()) {
+    for (Connection* connection : connections_.open) (connection->*act)();
+  }
+
+  void Sweep() {
+    connections_.now = Clock::now();
+    ForEachConnection(stop_by_ && connections_.now >= *stop_by_ ? &Connection::Close : &Connection::CloseIfStalled);
+    if (stop_by_ && connections_.open.empty()) return signals_.cancel();
+    if (!stop_by_ && !accepting_) Accept();
+    sweep_.expires_after(stop_by_ ? kSweepIntervalWhenStopping : kSweepInterval);
+    sweep_.async_wait([this](Failure /*cancelled*/) { Sweep(); });
+  }
+
+  void AwaitSignal() {
+    signals_.async_wait([this](Failure cancelled, int /*signal*/) {
+      if (cancelled) return;
+      spdlog::info(stop_by_ ? "stopping now" : "stopping");
+      stop_by_ = Clock::now() + (stop_by_ ? std::chrono::milliseconds(0) : connections_.limits.shutdown_grace);
+      acceptor_.close();
+      ForEachConnection(&Connection::Drain);
+      sweep_.cancel();
+      AwaitSignal();
+    });
+  }
+
+  Connections connections_;
+  asio::io_context io_{asio::config_from_string(kAsioSettings)};
+  Tcp::acceptor acceptor_{io_};
+  Tcp::endpoint endpoint_;
+  asio::steady_timer sweep_{io_};
+  asio::signal_set signals_{io_, SIGINT, SIGTERM};
+  bool accepting_ = false;
+  std::optional<Clock::time_point> stop_by_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host, uint16_t port, const Limits& limits) {
+  auto server = std::make_unique<AsioServer>(limits);
+  PORTENT_TRY(server->Bind(host, port));
+  return server;
+}
+
+}  // namespace portent
