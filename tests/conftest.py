@@ -1,20 +1,8 @@
-import os
-import subprocess
-from pathlib import Path
-
+import graphs
 import pytest
+from serving import serve
 
-ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / os.environ.get("PORTENT_BIN", "build/bin")
-PORTENT = BIN / "portent"
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "portent"
-
-
-def pulled(repository, name):
-    """The folder of a real model, fetched by `portent pull` once for all clones."""
-    folder = CACHE / "test-models"
-    subprocess.run([PORTENT, "pull", repository, "--as", name, "--into", folder], check=True, timeout=1200)
-    return folder / name
+from bench.processes import pulled
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +13,15 @@ def minilm():
 @pytest.fixture(scope="session")
 def smollm():
     return pulled("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm")
+
+
+@pytest.fixture(scope="session")
+def zoo_folder(tmp_path_factory):
+    return graphs.save_all(tmp_path_factory.mktemp("zoo"))
+
+
+@pytest.fixture(scope="session")
+def zoo(zoo_folder):
+    """A server with every model of graphs.py."""
+    with serve(zoo_folder) as client:
+        yield client

@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 
 import numpy as np
-from conftest import BIN
+
+from bench.processes import BIN
 
 
 class LlamaReference:

@@ -6,8 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
 from mock_hub import MockHub
+
+from bench.processes import ROOT
 
 TOOLS = ["awk", "bash", "chmod", "curl", "cut", "dirname", "flock", "mkdir", "mv", "rm", "sha256sum", "touch", "tr"]
 INSTALLER = b"""#!/usr/bin/env bash

@@ -16,8 +16,9 @@ struct Patience {
 
   [[nodiscard]] Result<void> Check(Clock::time_point now = Clock::now()) const {
     if (stop.stop_requested()) return Fail(Code::kCancelled, "the request was cancelled");
-    if (now >= deadline)
+    if (now >= deadline) {
       return Fail(Code::kTimedOut, "the request passed its deadline; send less, or raise the timeout");
+    }
     return {};
   }
 };

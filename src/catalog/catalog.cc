@@ -22,8 +22,9 @@ std::string ListNames(const auto& map) {
 
 Result<Model> TryAndLoad(const ModelFile& file, const LoadOptions& options,
                          const std::filesystem::path& trial_program) {
-  if (file.kind == ModelKind::kLanguage && !trial_program.empty())
+  if (file.kind == ModelKind::kLanguage && !trial_program.empty()) {
     PORTENT_TRY(TryInChildProcess(trial_program, file.path));
+  }
   return LoadModel(file, options);
 }
 
@@ -70,8 +71,9 @@ void Catalog::LoadAll(const LoadOptions& options, const std::filesystem::path& t
 
 Result<Model> Catalog::Find(std::string_view model, std::string_view version) const {
   const auto found = models_.find(model);
-  if (found == models_.end())
+  if (found == models_.end()) {
     return Fail(Code::kNotFound, "there is no model {}; {}", Quoted(model), ListNames(models_));
+  }
   const Versions& versions = found->second;
 
   const std::lock_guard lock(mutex_);

@@ -89,8 +89,9 @@ Result<ModelFile> FindOneModel(const fs::path& name, const fs::path& models) {
   const fs::path folder = fs::is_directory(name, error) ? fs::canonical(name, error) : models / name;
   std::vector<FoundVersion> found = FindModels(folder.parent_path()).value_or({});
   std::erase_if(found, [&](const FoundVersion& version) { return version.model != folder.filename(); });
-  if (found.empty())
+  if (found.empty()) {
     return Fail(Code::kNotFound, "{:?} is not a model's file or folder, nor a model in {:?}", name, models);
+  }
   return std::ranges::max(found, VersionOrder(), &FoundVersion::version).file;
 }
 

@@ -24,8 +24,9 @@ std::vector<std::string> Describe(const Model& model) {
   const Predictor& predictor = *std::get<std::shared_ptr<Predictor>>(model);
   std::vector<std::string> lines;
   const auto add = [&](std::string_view side, const std::vector<TensorSpec>& specs) {
-    for (const TensorSpec& spec : specs)
+    for (const TensorSpec& spec : specs) {
       lines.push_back(fmt::format("{} {}: {}", side, Quoted(spec.name), Describe(spec)));
+    }
   };
   add("input", predictor.signature().inputs);
   add("output", predictor.signature().outputs);

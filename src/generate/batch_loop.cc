@@ -38,8 +38,9 @@ void BatchLoop::Run(const std::stop_token& stop) {
       if (!wake_.wait(lock, stop, [&] { return !running_.empty() || !arrived_.empty(); })) return;
       arrived.swap(arrived_);
     }
-    for (Running& running : arrived)
+    for (Running& running : arrived) {
       running.unread = running.job->tokens.size() - cache_.Longest(Reusable(*running.job));
+    }
     running_.splice(running_.end(), arrived);
 
     const auto now = Clock::now();

@@ -72,8 +72,9 @@ Result<Tokens> EncodeRendered(const Tokenizer& tokenizer, std::string_view rest,
   Tokens tokens;
   const auto add_text = [&](std::string_view text) -> Result<void> {
     std::string filled = FillIn(text, messages);
-    if (!tokens.empty() && tokenizer.SwallowsSpaceAfter(tokens.back()))
+    if (!tokens.empty() && tokenizer.SwallowsSpaceAfter(tokens.back())) {
       filled.erase(0, filled.find_first_not_of(kSpaces));
+    }
     tokens.append_range(PORTENT_TRY(tokenizer.Encode(filled)));
     return {};
   };

@@ -20,8 +20,9 @@ PrefixCache::Match PrefixCache::FindBest(std::span<const Token> tokens) const {
     const Entry& entry = entries_[sequence];
     const size_t length = CommonPrefix(entry.tokens, tokens);
     const bool can_take_over = !entry.leased && length >= entry.context && entry.tokens.size() - length <= kShortTail;
-    if (std::pair(length, can_take_over) > std::pair(best.length, best.can_take_over))
+    if (std::pair(length, can_take_over) > std::pair(best.length, best.can_take_over)) {
       best = {sequence, length, can_take_over};
+    }
   }
   return best;
 }

@@ -31,11 +31,13 @@ Result<void> CheckOptions(const InputOptions& options) {
           "max_tokens and token_offset cut the input, and only text; to cap the answer, use max_output_tokens");
     }
   }
-  if (options.keep && options.ignore_context)
+  if (options.keep && options.ignore_context) {
     return refuse("keep adds to the context, so it can't go with ignore_context");
+  }
   if (!std::isfinite(options.temperature) || options.temperature < 0) return refuse("temperature must be 0 or more");
-  if (std::isnan(options.top_p) || options.top_p <= 0 || options.top_p > 1)
+  if (std::isnan(options.top_p) || options.top_p <= 0 || options.top_p > 1) {
     return refuse("top_p must be above 0, and at most 1");
+  }
   const auto is_bad_stop = [](const std::string& stop) { return stop.empty() || stop.size() > kLongestStop; };
   if (options.stop.size() > kMostStops || std::ranges::any_of(options.stop, is_bad_stop)) {
     return Fail(Code::kRejected, "stop takes up to {} strings of 1 to {} bytes", kMostStops, kLongestStop);

@@ -32,8 +32,9 @@ Sampler::Sampler(const InputOptions& options, std::span<const Token> banned)
 
 Result<Token> Sampler::Pick(std::span<const float> logits) {
   const auto likeliest = static_cast<Token>(ChooseKernels().find_largest(logits));
-  if (!std::isfinite(logits[likeliest]))
+  if (!std::isfinite(logits[likeliest])) {
     return Fail(Code::kInternal, "the model's output is not a number; its file may be corrupt");
+  }
   if (greedy_ && !std::ranges::contains(banned_, likeliest)) return likeliest;
 
   candidates_.resize(logits.size());

@@ -17,8 +17,9 @@ class Session::Call : public Job {
   [[nodiscard]] const InputOptions& input() const { return input_; }
 
   [[nodiscard]] Result<void> CheckWanted(Clock::time_point now) const final {
-    if (session_->closed_)
+    if (session_->closed_) {
       return Fail(Code::kCancelled, "the session was deleted, or replaced by a new one on its handle");
+    }
     return patience_.Check(now);
   }
 
@@ -147,8 +148,9 @@ Result<void> Session::AddContext(InputOptions input, Patience patience, ContextD
 
 Result<void> Session::Execute(InputOptions input, Patience patience, Responder responder) {
   PORTENT_TRY(CheckOptions(input));
-  if (input.ts_interval)
+  if (input.ts_interval) {
     return Fail(Code::kRejected, "ts_interval asks for safety scores, but there is no safety classifier");
+  }
   return Enqueue(
       std::make_unique<ExecuteCall>(shared_from_this(), std::move(input), std::move(patience), std::move(responder)));
 }
@@ -187,8 +189,9 @@ void Session::Begin(std::unique_ptr<Call> call) {
 
   Workers& workers = size < kLongText ? model_.short_texts_ : model_.long_texts_;
   workers.Post([&loop = model_.loop_, call = std::move(call)] mutable {
-    if (Result<void> prepared = call->Prepare(); !prepared || call->tokens.empty())
+    if (Result<void> prepared = call->Prepare(); !prepared || call->tokens.empty()) {
       return call->Finish(std::move(prepared));
+    }
     loop.Submit(std::move(call));
   });
 }

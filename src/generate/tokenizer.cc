@@ -8,8 +8,9 @@ Result<Tokenizer> Tokenizer::Load(const std::filesystem::path& file) {
   Tokenizer tokenizer;
   tokenizer.model_ = PORTENT_TRY(LoadLlamaModel(file, ModelParts::kVocabulary));
   tokenizer.vocabulary_ = llama_model_get_vocab(tokenizer.model_.get());
-  if (llama_vocab_type(tokenizer.vocabulary_) == LLAMA_VOCAB_TYPE_NONE)
+  if (llama_vocab_type(tokenizer.vocabulary_) == LLAMA_VOCAB_TYPE_NONE) {
     return Fail(Code::kInvalid, "it has no tokenizer");
+  }
   for (Token token = 0; std::cmp_less(token, tokenizer.size()); ++token) {
     if (llama_vocab_is_eog(tokenizer.vocabulary_, token)) tokenizer.end_tokens_.push_back(token);
   }

@@ -101,8 +101,9 @@ class OnnxEngine final : public Engine {
         session_.Run(options, names.data(), values.data(), values.size(), output_names_.data(), output_names_.size());
     Tensors outputs;
     outputs.reserve(results.size());
-    for (const auto& [value, spec] : std::views::zip(results, signature_.outputs))
+    for (const auto& [value, spec] : std::views::zip(results, signature_.outputs)) {
       outputs.push_back(FromOrt(value, spec));
+    }
     return outputs;
   }
 

@@ -108,7 +108,9 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
   Batches outputs;
   size_t first = 0;
   for (const Batch& batch : request.inputs) {
-    PORTENT_TRY(RunOrSplit(batch, first, nearby ? nullptr : &request.patience, outputs));
+    const bool is_whole_request = request.inputs.size() == 1 && batch.rows == 0;
+    PORTENT_TRY(RunOrSplit(batch, is_whole_request ? std::nullopt : std::optional(first),
+                           nearby ? nullptr : &request.patience, outputs));
     first += batch.instances();
   }
   Learn(request.elements, Clock::now() - start);
@@ -116,7 +118,8 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
 }
 
 // Halving finds the instance at fault, and serves a model that turns out not to answer a row for a row.
-Result<void> Predictor::RunOrSplit(const Batch& batch, size_t first, const Patience* patience, Batches& outputs) {
+Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> first, const Patience* patience,
+                                   Batches& outputs) {
   if (patience != nullptr) PORTENT_TRY(patience->Check());
   Result<Tensors> result = engine_->Run(batch.tensors, patience);
   if (result && (batch.rows <= 1 || HasRows(*result, batch.rows))) {
@@ -124,12 +127,14 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, size_t first, const Patie
     return {};
   }
   if (!result && result.error().code != Code::kRejected) return std::unexpected(result.error());
-  if (batch.rows <= 1)
-    return Fail(Code::kRejected, "the model failed on instances[{}]: {}", first, result.error().message);
+  if (batch.rows <= 1) {
+    const std::string where = first ? fmt::format(" on instances[{}]", *first) : "";
+    return Fail(Code::kRejected, "the model failed{}: {}", where, result.error().message);
+  }
   const size_t half = batch.rows / 2;
   PORTENT_TRY(RunOrSplit({SliceRows(batch.tensors, 0, half), half}, first, patience, outputs));
   const size_t rest = batch.rows - half;
-  return RunOrSplit({SliceRows(batch.tensors, half, rest), rest}, first + half, patience, outputs);
+  return RunOrSplit({SliceRows(batch.tensors, half, rest), rest}, *first + half, patience, outputs);
 }
 
 void Predictor::Learn(size_t elements, Clock::duration took) {

@@ -47,7 +47,7 @@ class Predictor {
   [[nodiscard]] std::pair<size_t, size_t> NextGroup() const;
   bool RunShared(std::vector<Request>& group);
   Result<Batches> RunAlone(const Request& request, bool nearby);
-  Result<void> RunOrSplit(const Batch& batch, size_t first, const Patience* patience, Batches& outputs);
+  Result<void> RunOrSplit(const Batch& batch, std::optional<size_t> first, const Patience* patience, Batches& outputs);
   void Learn(size_t elements, Clock::duration took);
 
   const std::unique_ptr<Engine> engine_;

@@ -64,8 +64,9 @@ class Reference {
     if (!request.contains("file")) return {{"logits", rows}};
     std::ofstream out(request.at("file").get<std::string>(), std::ios::binary);
     out.exceptions(std::ios::failbit | std::ios::badbit);
-    for (const auto& row : rows)
+    for (const auto& row : rows) {
       out.write(reinterpret_cast<const char*>(row.data()), std::ssize(std::as_bytes(std::span(row))));
+    }
     out.close();
     return {{"shape", {ids.size(), size_}}};
   }

@@ -90,8 +90,9 @@ Result<Assembled> Assemble(Snapshot& snapshot, const Choice& choice, Quantizatio
   } else {
     result.model = fs::path(choice.path).filename();
     layout[result.model] = choice.path;
-    if (choice.format == ModelFormat::kOnnx)
+    if (choice.format == ModelFormat::kOnnx) {
       layout.merge(PORTENT_TRY(ExternalWeights(snapshot, choice.path, progress)));
+    }
     PORTENT_TRY(FetchAll(snapshot, layout));
   }
   // Nothing moves until everything is here, so that an interrupted pull finds its downloads again.

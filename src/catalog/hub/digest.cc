@@ -21,8 +21,9 @@ Result<std::string> DigestFile(const std::filesystem::path& file, Hash hash) {
   }
   std::ifstream in(file, std::ios::binary);
   std::string block(size_t{1} << 20, '\0');
-  while (in.read(block.data(), std::ssize(block)).gcount() > 0)
+  while (in.read(block.data(), std::ssize(block)).gcount() > 0) {
     EVP_DigestUpdate(state.get(), block.data(), in.gcount());
+  }
   if (!in.eof()) return Fail(Code::kInternal, "cannot read {:?}", file.string());
 
   std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};

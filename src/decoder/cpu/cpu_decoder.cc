@@ -145,8 +145,9 @@ class CpuDecoder final : public Decoder {
     const size_t size = sizes_.head_size;
     const float scale = 1 / std::sqrt(static_cast<float>(size));
     ProjectHead(layer.query, head, queries_.At(head * size));
-    for (size_t token = 0; token < tokens_.size(); ++token)
+    for (size_t token = 0; token < tokens_.size(); ++token) {
       kernels_.rotate(queries_[token] + head * size, turns_[token], scale, size);
+    }
   }
 
   void CacheHead(size_t layer, size_t kv_head, bool keys, float* scratch) {

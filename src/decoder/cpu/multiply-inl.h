@@ -204,8 +204,9 @@ inline void Pack(const std::byte* file_rows, const Matrix& matrix, size_t row_gr
       }
     } else {
       VisitFloatType(matrix.type, [&]<class T>(T) {
-        for (size_t column = 0; column < matrix.columns; ++column)
+        for (size_t column = 0; column < matrix.columns; ++column) {
           packed.Float<T>(column) = reinterpret_cast<const T*>(from)[column];
+        }
       });
     }
   }
@@ -215,8 +216,9 @@ inline void ReadRow(const Matrix& matrix, size_t row, float* out) {
   const PackedRow packed(matrix, row);
   if (matrix.type != WeightType::kQ8) {
     return VisitFloatType(matrix.type, [&]<class T>(T) {
-      for (size_t column = 0; column < matrix.columns; ++column)
+      for (size_t column = 0; column < matrix.columns; ++column) {
         out[column] = hwy::ConvertScalarTo<float>(packed.Float<T>(column));
+      }
     });
   }
   for (size_t group = 0; group < matrix.columns / kGroup; ++group) {

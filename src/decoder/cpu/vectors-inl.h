@@ -50,8 +50,9 @@ HWY_INLINE void Produce(Activations out, size_t size, const Compute& compute) {
 
 inline void Normalize(const float* input, const float* weights, float epsilon, size_t size, Activations out) {
   auto squares = hn::Zero(kFloats);
-  for (size_t i = 0; i < size; i += kLanes)
+  for (size_t i = 0; i < size; i += kLanes) {
     squares = hn::MulAdd(LoadAsFloats(input + i), LoadAsFloats(input + i), squares);
+  }
   const float mean = hn::ReduceSum(kFloats, squares) / static_cast<float>(size);
   const auto scale = hn::Set(kFloats, 1 / std::sqrt(mean + epsilon));
   Produce(out, size, [&](size_t i) HWY_ATTR {

@@ -1,0 +1,1 @@
+"""Times Portent beside its peers. docs/performance.md gives the method."""

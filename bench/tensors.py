@@ -1,0 +1,147 @@
+"""Predictions over HTTP, with the server on one core and the load on another."""
+
+import base64
+import json
+import os
+import re
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import requests
+from numpy.typing import NDArray
+
+from bench import onnx_models
+from bench.processes import ROOT, Server, free_port, pinned, portent, pulled
+from bench.report import compare, interleave, note
+
+PEERS = ROOT / "build/env/bench/bin"
+CPUS = sorted(os.sched_getaffinity(0))
+SERVER_CPU, LOAD_CPU = CPUS[:1], CPUS[-1:]
+SECONDS = 3
+Feed = Mapping[str, NDArray[Any]]
+
+
+def bare_session(model: Path) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options)
+
+
+def wrk(url: str, body: str, connections: int, scratch: Path) -> Callable[[], float]:
+    """Measures requests a second."""
+
+    def measure() -> float:
+        script = scratch / "request.lua"
+        script.write_text(
+            f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [=[{body}]=]'
+        )
+        command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", script, url]
+        report = subprocess.run(pinned(command, LOAD_CPU), capture_output=True, text=True, check=True).stdout
+        if "Non-2xx" in report or "Socket errors" in report:
+            raise RuntimeError(report)
+        return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
+
+    return measure
+
+
+def instances(feed: Feed) -> str:
+    rows = [
+        {name: values[row].tolist() for name, values in feed.items()} for row in range(len(next(iter(feed.values()))))
+    ]
+    return json.dumps({"instances": rows if len(feed) > 1 else [row["x"] for row in rows]})
+
+
+def check(url: str, body: str, expected: NDArray[Any]) -> None:
+    reply = requests.post(url, body, timeout=60).json()
+    if "predictions" in reply:
+        actual = np.array(reply["predictions"], np.float32)
+    else:
+        actual = np.frombuffer(base64.b64decode(reply["output"]), np.float32).reshape(expected.shape)
+    np.testing.assert_array_equal(actual, expected)
+
+
+def against_fastapi(
+    work: str, model: Path, shape: tuple[int, int], connections: int, scratch: Path, rounds: int
+) -> None:
+    feed = {"x": np.random.default_rng(1).random(shape, np.float32)}
+    body, (expected,) = instances(feed), bare_session(model).run(None, feed)
+    port = free_port()
+    command: list[str | Path] = [PEERS / "python", "-m", "uvicorn", "bench.fastapi_peer:app", "--port", str(port)]
+    command += [
+        "--loop",
+        "uvloop",
+        "--http",
+        "httptools",
+        "--no-access-log",
+        "--no-proxy-headers",
+        "--no-server-header",
+    ]
+    with portent(model, cpus=SERVER_CPU) as ours, Server(command, port, {"MODEL": str(model)}, SERVER_CPU) as peer:
+        peer.wait_until(lambda: peer.answers("/openapi.json"))
+        urls = {
+            "Portent": f"{ours.url}/v1/projects/default/models/{model.stem}:predict",
+            "FastAPI": f"{peer.url}/predict",
+        }
+        for url in urls.values():
+            check(url, body, expected)
+        compare(work, interleave({name: wrk(url, body, connections, scratch) for name, url in urls.items()}, rounds))
+
+
+def against_bare_runtime(work: str, model: Path, feed: Feed, raw: bool, scratch: Path, rounds: int) -> None:
+    session = bare_session(model)
+
+    def loop() -> float:
+        os.sched_setaffinity(0, SERVER_CPU)
+        start, runs = time.perf_counter(), 0
+        while (elapsed := time.perf_counter() - start) < SECONDS:
+            session.run(None, feed)
+            runs += 1
+        os.sched_setaffinity(0, CPUS)
+        return runs / elapsed
+
+    with portent(model, cpus=SERVER_CPU) as ours:
+        url, body = f"{ours.url}/v1/projects/default/models/{model.stem}:predict", instances(feed)
+        if raw:
+            encoded = [base64.b64encode(values.tobytes()).decode() for values in feed.values()]
+            url = f"{ours.url}/v1/models/{model.stem}:infer"
+            body = json.dumps({"input": encoded, "inputType": "raw", "outputType": "raw"})
+        check(url, body, session.run(None, feed)[0])
+        compare(work, interleave({"Portent": wrk(url, body, 2, scratch), "ONNX Runtime": loop}, rounds))
+
+
+def start_up(model: Path, rounds: int) -> None:
+    times, sizes = [], []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        with portent(model) as server:
+            times.append(1000 * (time.perf_counter() - start))
+            sizes.append(server.megabytes())
+    note("Small MLP alone: ms from start to ready", statistics.median(times))
+    note("Small MLP alone: MB resident", statistics.median(sizes))
+
+
+def light(scratch: Path, rounds: int) -> None:
+    mlp, mean = onnx_models.mlp(scratch / "mlp.onnx"), onnx_models.mean(scratch / "mean.onnx")
+    against_fastapi("Small MLP, 1 row, 32 connections: requests/s", mlp, (1, 32), 32, scratch, rounds)
+    against_fastapi("Small MLP, 1 row, 1 connection: requests/s", mlp, (1, 32), 1, scratch, rounds)
+    against_fastapi("Small MLP, 256 rows, 4 connections: requests/s", mlp, (256, 32), 4, scratch, rounds)
+    against_fastapi("3 MB JSON tensor, 1 connection: requests/s", mean, (1, 3 * 224 * 224), 1, scratch, rounds)
+    start_up(mlp, rounds)
+
+
+def heavy(scratch: Path, rounds: int) -> None:
+    random = np.random.default_rng(2)
+    minilm = pulled("Xenova/all-MiniLM-L6-v2", "minilm") / "model.onnx"
+    for tokens in (16, 128):
+        ids = random.integers(1000, 30000, (1, tokens))
+        text = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        against_bare_runtime(f"MiniLM, {tokens} tokens, JSON: requests/s", minilm, text, False, scratch, rounds)
+    image = {"x": random.normal(size=(1, 3, 224, 224)).astype(np.float32)}
+    for name, raw in [("3 MB of JSON", False), ("raw", True)]:
+        against_bare_runtime(f"ResNet-50, {name}: requests/s", onnx_models.resnet50(), image, raw, scratch, rounds)
