@@ -18,7 +18,7 @@ if(PORTENT_SANITIZERS)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
 endif()
 
-foreach(package CLI11 CURL GTest OpenSSL Threads hwy indicators llama mimalloc nlohmann_json onnxruntime protobuf
+foreach(package CLI11 CURL GTest OpenSSL Threads hwy indicators llama nlohmann_json onnxruntime protobuf
                 rapidcheck simdjson simdutf spdlog)
   find_package(${package} REQUIRED)
 endforeach()
@@ -34,8 +34,12 @@ target_include_directories(onnx_fields SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
 target_link_libraries(onnx_fields PUBLIC protobuf::libprotobuf-lite)
 target_compile_options(onnx_fields PRIVATE -w)
 
+# These targets add nothing that the kernels use, or have vectors of unknown size.
+target_compile_definitions(hwy::hwy INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
+
 portent_layer(base PUBLIC Boost::headers spdlog::spdlog Threads::Threads PRIVATE simdutf::simdutf)
-portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE onnx_fields)
+portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onnx_fields)
 portent_layer(formats DEPENDS tensor)
 portent_layer(predict DEPENDS tensor PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama PRIVATE hwy::hwy)

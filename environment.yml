@@ -24,7 +24,9 @@ dependencies:
   - libprotobuf=6.33.5
   - libcurl=8.23.0
   - openssl=3.6.5
-  - mimalloc=3.2.7
+  - tomlplusplus=3.3.0
+  - libutf8proc=2.11.3
+  - pcre2=10.47
   - indicators=2.3
   - gtest=1.17.0
   - gmock=1.17.0
@@ -44,6 +46,8 @@ dependencies:
   - skl2onnx=1.20.0
   - pytorch-cpu=2.10.0
   - transformers=5.17.0
+  - openai=2.29.0
+  - jsonschema=4.26.0
   # group: bench
   - python=3.12.15
   - numpy=2.5.4

@@ -23,7 +23,7 @@ from bench.report import compare, interleave, note
 PEERS = ROOT / "build/env/bench/bin"
 CPUS = sorted(os.sched_getaffinity(0))
 SERVER_CPU, LOAD_CPU = CPUS[:1], CPUS[-1:]
-SECONDS = 3
+SECONDS = 2
 Feed = Mapping[str, NDArray[Any]]
 
 

@@ -40,7 +40,7 @@ class Bytes {
     return data_ + size_;
   }
   void Commit(size_t count) { size_ += count; }
-  void DropLast() { --size_; }
+  void DropLast(size_t count = 1) { size_ -= count; }
   void Clear() { size_ = 0; }
 
   void Append(std::string_view text) {

@@ -29,8 +29,9 @@ class Alarm {
   ~Alarm();
 
  private:
-  struct State;
-  std::shared_ptr<State> state_;
+  class Clockwork;
+  const Clock::time_point time_;
+  Task ring_;
 };
 
 }  // namespace portent

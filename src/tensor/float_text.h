@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <span>
 
+// Floats to text and back are most of the cost of a large request, and general routines take several times as long.
 namespace portent {
 
 // The room that printing one number needs, with its comma and what is scribbled past it.
@@ -13,5 +14,9 @@ inline constexpr size_t kNumberRoom = 32;
 // What JSON lacks is spelled NaN, Infinity and -Infinity.
 char* PrintFloats(std::span<const float> values, char* out);
 char* PrintFloats(std::span<const double> values, char* out);
+
+// Reads the JSON number that starts at each pointer, rounded to the nearest float. Returns false at anything else, and
+// at a number that is out of range or unusually long. 64 bytes from each start must be readable.
+bool ScanFloats(std::span<const char* const> starts, float* out);
 
 }  // namespace portent

@@ -1,6 +1,7 @@
 #include "tensor/float_text.h"
 
 #include <gtest/gtest.h>
+#include <hwy/targets.h>
 
 #include <bit>
 #include <charconv>
@@ -14,23 +15,42 @@ std::string Print(float value) {
   return {text, PrintFloats(std::span(&value, 1), text) - 1};
 }
 
+// Each float's text must give its bits to ScanFloats, to a correct reader, and to one that goes by way of a double.
 void CheckEvery(uint64_t step) {
-  for (uint64_t bits = 0; bits <= UINT32_MAX; bits += step) {
-    const auto value = std::bit_cast<float>(static_cast<uint32_t>(bits));
-    if (!std::isfinite(value)) continue;
-    char text[kNumberRoom];
-    const char* end = PrintFloats(std::span(&value, 1), text) - 1;
-    float direct = 0;
-    double wide = 0;
-    std::from_chars(text, end, direct);
-    std::from_chars(text, end, wide);
-    if (std::bit_cast<uint32_t>(direct) != bits || std::bit_cast<uint32_t>(static_cast<float>(wide)) != bits) {
-      FAIL() << "the float with bits " << bits << " was printed as " << Print(value);
+  constexpr size_t kAtOnce = 101;
+  std::vector<char> text(kAtOnce * kNumberRoom + 64);
+  for (uint64_t next = 0; next <= UINT32_MAX;) {
+    std::vector<float> values;
+    for (; values.size() < kAtOnce && next <= UINT32_MAX; next += step) {
+      if (const auto value = std::bit_cast<float>(static_cast<uint32_t>(next)); std::isfinite(value)) {
+        values.push_back(value);
+      }
+    }
+    const char* end = PrintFloats(values, text.data());
+    const char* start = text.data();
+    for (const float value : values) {
+      float scanned = 0;
+      float direct = 0;
+      double wide = 0;
+      ASSERT_TRUE(ScanFloats({&start, 1}, &scanned)) << Print(value);
+      std::from_chars(start, end, direct);
+      start = std::from_chars(start, end, wide).ptr + 1;
+      for (const float read : {scanned, direct, static_cast<float>(wide)}) {
+        if (std::bit_cast<uint32_t>(read) != std::bit_cast<uint32_t>(value)) FAIL() << Print(value) << " gave " << read;
+      }
     }
   }
 }
 
-TEST(FloatText, ReadsBackToTheSameBitsDirectlyAndByWayOfADouble) { CheckEvery(1009); }
+TEST(FloatText, ReadsBackToTheSameBitsOnEveryInstructionSet) {
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    SCOPED_TRACE(hwy::TargetName(target));
+    hwy::SetSupportedTargetsForTest(target);
+    CheckEvery(10'007);
+    CheckEvery(1 << 23);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
 
 // Takes minutes: tensor_test --gtest_also_run_disabled_tests
 TEST(FloatText, DISABLED_EveryFloatReadsBack) { CheckEvery(1); }
@@ -40,7 +60,7 @@ TEST(FloatText, IsShortAndLooksLikeAFloat) {
   EXPECT_EQ(Print(-3), "-3.0");
   EXPECT_EQ(Print(1234567.5F), "1234567.5");
   EXPECT_EQ(Print(0.00025F), "0.00025");
-  EXPECT_EQ(Print(1.5e-7F), "1.5e-7");
+  EXPECT_EQ(Print(1.5e-7F), "1.5e-07");
   EXPECT_EQ(Print(-INFINITY), "-Infinity");
 }
 

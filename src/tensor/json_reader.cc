@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "tensor/float_text.h"
 
 namespace portent {
 namespace {
@@ -37,6 +38,31 @@ bool ReadFloat(json::value& value, T& out) {
     }
   }
   return std::is_same_v<T, double> || std::isfinite(static_cast<float>(out));
+}
+
+// The quick way through a list of up to `most` ordinary numbers. Returns their count, or 0 for any other list.
+size_t AppendPlainFloats(json::array& list, size_t most, Bytes& out) {
+  const char* starts[256];
+  size_t scanned = 0;
+  size_t waiting = 0;
+  const auto scan = [&] {
+    if (scanned + waiting > most) return false;
+    auto* floats = reinterpret_cast<float*>(out.Reserve(waiting * sizeof(float)));
+    if (!ScanFloats({starts, waiting}, floats)) return false;
+    out.Commit(waiting * sizeof(float));
+    scanned += std::exchange(waiting, 0);
+    return true;
+  };
+  const auto scan_all = [&] {
+    for (json::value item : list) {
+      starts[waiting] = item.raw_json_token().data();
+      if (*starts[waiting++] == '[' || (waiting == std::size(starts) && !scan())) return false;
+    }
+    return scan();
+  };
+  if (scan_all()) return scanned;
+  out.DropLast(scanned * sizeof(float));
+  return 0;
 }
 
 template <class T>
@@ -94,15 +120,8 @@ class Reader {
     if (depth >= limits_.max_nesting) return place.Reject("nests deeper than {} levels", limits_.max_nesting);
     if (depth == shape.size()) shape.push_back(kAnySize);
 
-    size_t count = 0;
-    for (json::value item : value.get_array()) {
-      if (rank_ == depth + 1) {
-        PORTENT_TRY(ReadScalar(item, [&] { return place[count]; }));
-      } else {
-        PORTENT_TRY(Read(item, depth + 1, place[count]));
-      }
-      ++count;
-    }
+    json::array list = value.get_array();
+    const size_t count = PORTENT_TRY(ReadItems(list, depth + 1, place));
     if (shape[depth] == kAnySize) shape[depth] = static_cast<int64_t>(count);
     if (std::cmp_equal(shape[depth], count)) return {};
     return place.Reject("has {} values, but the lists before it have {}", count, shape[depth]);
@@ -147,6 +166,27 @@ class Reader {
   }
 
  private:
+  Result<size_t> ReadItems(json::array& list, size_t depth, const Place& place) {
+    if (std::is_same_v<T, float> && tensor_.shape.size() == depth && rank_.value_or(depth) == depth) {
+      if (const size_t count = AppendPlainFloats(list, max_count_ - count_, tensor_.bytes); count > 0) {
+        rank_ = depth;
+        count_ += count;
+        return count;
+      }
+      list.reset().value();
+    }
+    size_t count = 0;
+    for (json::value item : list) {
+      if (rank_ == depth) {
+        PORTENT_TRY(ReadScalar(item, [&] { return place[count]; }));
+      } else {
+        PORTENT_TRY(Read(item, depth, place[count]));
+      }
+      ++count;
+    }
+    return count;
+  }
+
   Tensor& tensor_;
   const Limits& limits_;
   size_t max_count_;

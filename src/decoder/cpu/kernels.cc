@@ -6,8 +6,6 @@
 #include <cstring>
 #include <limits>
 
-// These add nothing that the kernels use, or have vectors of unknown size.
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decoder/cpu/kernels.cc"
 #include <hwy/cache_control.h>
