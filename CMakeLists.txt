@@ -19,10 +19,11 @@ if(PORTENT_SANITIZERS)
 endif()
 
 foreach(package CLI11 CURL GTest OpenSSL Threads hwy indicators llama nlohmann_json onnxruntime protobuf
-                rapidcheck simdjson simdutf spdlog)
+                rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
   find_package(${package} REQUIRED)
 endforeach()
 find_package(Boost CONFIG REQUIRED COMPONENTS url)
+find_package(PCRE2 CONFIG REQUIRED COMPONENTS 8BIT)
 
 enable_testing()
 add_custom_target(tests)
@@ -38,13 +39,15 @@ target_compile_options(onnx_fields PRIVATE -w)
 target_compile_definitions(hwy::hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
-portent_layer(base PUBLIC Boost::headers spdlog::spdlog Threads::Threads PRIVATE simdutf::simdutf)
+portent_layer(base PUBLIC Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
+              PRIVATE simdutf::simdutf)
 portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onnx_fields)
 portent_layer(formats DEPENDS tensor)
-portent_layer(predict DEPENDS tensor PRIVATE onnx_fields onnxruntime::onnxruntime)
+portent_layer(features DEPENDS tensor PRIVATE PCRE2::8BIT utf8proc::utf8proc)
+portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama PRIVATE hwy::hwy)
-portent_layer(generate DEPENDS decoder PRIVATE simdutf::simdutf)
-portent_layer(catalog DEPENDS generate predict PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
+portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
+portent_layer(catalog DEPENDS generate PRIVATE CURL::libcurl OpenSSL::Crypto tomlplusplus::tomlplusplus)
 portent_layer(service DEPENDS catalog formats PRIVATE OpenSSL::Crypto)
 portent_layer(server DEPENDS service PRIVATE Boost::url)
 portent_layer(cli DEPENDS server PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)

@@ -34,6 +34,7 @@ dependencies:
   # group: check
   - python=3.12.15
   - clang-tools=21.1.8
+  - clang-21=21.1.8
   - clang-format=21.1.8
   - ruff=0.16.9
   - mypy=1.20.0

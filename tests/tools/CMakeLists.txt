@@ -1,4 +1,8 @@
 # Programs that the Python tests drive.
 add_executable(llama_reference EXCLUDE_FROM_ALL llama_reference.cc)
 target_link_libraries(llama_reference PRIVATE llama nlohmann_json::nlohmann_json)
-add_dependencies(tests llama_reference)
+
+add_executable(text_tokens EXCLUDE_FROM_ALL text_tokens.cc)
+target_link_libraries(text_tokens PRIVATE portent_features)
+
+add_dependencies(tests llama_reference text_tokens)

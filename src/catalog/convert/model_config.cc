@@ -1,6 +1,7 @@
 #include "catalog/convert/model_config.h"
 
 #include <fmt/ranges.h>
+#include "catalog/convert/unsupported.h"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +9,7 @@
 #include <numbers>
 #include <ranges>
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 
 namespace portent {
 namespace {

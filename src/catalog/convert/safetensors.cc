@@ -1,8 +1,9 @@
 #include "catalog/convert/safetensors.h"
 
 #include <fstream>
+#include "catalog/convert/unsupported.h"
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 
 namespace portent {
 namespace {

@@ -1,6 +1,7 @@
 #include "catalog/convert/text_splitting.h"
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
+#include "catalog/convert/unsupported.h"
 
 namespace portent {
 namespace {

@@ -1,12 +1,13 @@
 #include "catalog/convert/vocabulary.h"
 
 #include <llama.h>
+#include "catalog/convert/unsupported.h"
 
 #include <algorithm>
 #include <set>
 #include <unordered_map>
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 
 namespace portent {
 namespace {

@@ -3,8 +3,8 @@
 #include <fstream>
 #include <ranges>
 
+#include "base/json_file.h"
 #include "catalog/convert/gguf_writer.h"
-#include "catalog/convert/json.h"
 #include "catalog/hub/names.h"
 #include "catalog/hub/onnx_external.h"
 

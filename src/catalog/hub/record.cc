@@ -4,7 +4,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 #include "catalog/hub/digest.h"
 
 namespace portent {

@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 #include "catalog/hub/names.h"
 
 namespace portent {

@@ -1,4 +1,4 @@
-#include "catalog/convert/json.h"
+#include "base/json_file.h"
 
 #include <fstream>
 #include <iterator>
@@ -43,12 +43,6 @@ std::string Shown(const Json& value) {
   constexpr size_t kLongest = 400;
   const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);
   return text.size() <= kLongest ? text : text.substr(0, kLongest) + "...";
-}
-
-std::unexpected<Error> Unsupported(std::string_view file, std::string_view setting, const Json& value) {
-  return Fail(Code::kRejected,
-              "{}: {} is {}, which the converter cannot reproduce; pull a repository that has this model as GGUF", file,
-              setting, Shown(value));
 }
 
 }  // namespace portent

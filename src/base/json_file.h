@@ -25,9 +25,6 @@ const Json& Member(const Json& object, std::string_view key);
 // `value` in printable ASCII, for a message.
 std::string Shown(const Json& value);
 
-// The error for a `setting` whose effect a GGUF file cannot reproduce.
-std::unexpected<Error> Unsupported(std::string_view file, std::string_view setting, const Json& value);
-
 // Runs `read`, which may assume that a document has the members and types it should. If not, the error names `source`.
 template <class Read>
 auto ReadingJson(std::string_view source, Read read) -> decltype(read()) {
