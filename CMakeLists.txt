@@ -45,15 +45,27 @@ portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onn
 portent_layer(formats DEPENDS tensor)
 portent_layer(features DEPENDS tensor PRIVATE PCRE2::8BIT utf8proc::utf8proc)
 portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
-portent_layer(decoder DEPENDS base PUBLIC llama PRIVATE hwy::hwy)
+portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
 portent_layer(catalog DEPENDS generate PRIVATE CURL::libcurl OpenSSL::Crypto tomlplusplus::tomlplusplus)
 portent_layer(service DEPENDS catalog formats PRIVATE OpenSSL::Crypto)
 portent_layer(server DEPENDS service PRIVATE Boost::url)
-portent_layer(cli DEPENDS server PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)
+portent_layer(library DEPENDS catalog)
+portent_layer(cli DEPENDS library server PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)
 
 add_executable(portent src/cli/main.cc)
 target_link_libraries(portent PRIVATE portent_cli)
-target_compile_definitions(portent PRIVATE PORTENT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(src/cli/main.cc src/catalog/performance.cc
+                            PROPERTIES COMPILE_DEFINITIONS PORTENT_VERSION="${PROJECT_VERSION}")
+
+# What a program links to use include/portent. It sees no other header.
+add_library(portent_public INTERFACE)
+add_library(Portent::Portent ALIAS portent_public)
+target_include_directories(portent_public INTERFACE include)
+target_link_libraries(portent_public INTERFACE $<LINK_ONLY:portent_library>)
+
+add_executable(ask examples/ask.cc)
+target_link_libraries(ask PRIVATE Portent::Portent)
+add_dependencies(tests ask)
 
 add_subdirectory(tests/tools)

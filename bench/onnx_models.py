@@ -1,9 +1,12 @@
 """The ONNX models that are timed."""
 
+import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from bench.processes import CACHE
@@ -38,19 +41,44 @@ def mean(file: Path) -> Path:
     return save(helper.make_graph([node], "mean", [floats("x", "n", 3 * 224 * 224)], [floats("y", "n", 1)]), file)
 
 
-def resnet50() -> Path:
-    """microsoft/resnet-50, exported once."""
-    file = CACHE / "test-models/resnet50.onnx"
-    if not file.exists():
+def exported(repository: str, task: str, example: dict[str, NDArray[Any]], open_axes: dict[int, str]) -> Path:
+    """A folder with the transformers model as model.onnx, and its side files. Made once."""
+    folder = CACHE / "test-models" / repository.split("/")[1]
+    if not folder.exists():
         import torch
         import transformers
 
-        model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50").eval()
-        partial = file.with_name(".resnet50.onnx")
-        axes = {"x": {0: "n"}, "y": {0: "n"}}
-        example = (torch.zeros(1, 3, 224, 224),)
-        torch.onnx.export(
-            model, example, partial, input_names=["x"], output_names=["y"], dynamic_axes=axes, dynamo=False
+        partial = Path(tempfile.mkdtemp(prefix=".", dir=CACHE))
+        model = (
+            getattr(transformers, f"AutoModelFor{task}").from_pretrained(repository, attn_implementation="eager").eval()
         )
-        partial.rename(file)
-    return file
+        model.config.save_pretrained(partial)
+        if "input_ids" in example:
+            transformers.AutoTokenizer.from_pretrained(repository).save_pretrained(partial)
+        torch.onnx.export(
+            model,
+            tuple(map(torch.from_numpy, example.values())),
+            partial / "model.onnx",
+            input_names=list(example),
+            output_names=["logits"],
+            dynamic_axes=dict.fromkeys(example, open_axes) | {"logits": {0: "n"}},
+            dynamo=False,
+        )
+        folder.parent.mkdir(exist_ok=True)
+        partial.rename(folder)
+    return folder
+
+
+def resnet50() -> Path:
+    return exported(
+        "microsoft/resnet-50", "ImageClassification", {"x": np.zeros((1, 3, 224, 224), np.float32)}, {0: "n"}
+    )
+
+
+SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def sentiment() -> Path:
+    """A text classifier of the size and kind that toxicity classifiers are."""
+    example = {"input_ids": np.ones((1, 8), np.int64), "attention_mask": np.array([[1] * 7 + [0]])}
+    return exported(SENTIMENT, "SequenceClassification", example, {0: "n", 1: "tokens"})

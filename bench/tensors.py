@@ -144,4 +144,6 @@ def heavy(scratch: Path, rounds: int) -> None:
         against_bare_runtime(f"MiniLM, {tokens} tokens, JSON: requests/s", minilm, text, False, scratch, rounds)
     image = {"x": random.normal(size=(1, 3, 224, 224)).astype(np.float32)}
     for name, raw in [("3 MB of JSON", False), ("raw", True)]:
-        against_bare_runtime(f"ResNet-50, {name}: requests/s", onnx_models.resnet50(), image, raw, scratch, rounds)
+        against_bare_runtime(
+            f"ResNet-50, {name}: requests/s", onnx_models.resnet50() / "model.onnx", image, raw, scratch, rounds
+        )

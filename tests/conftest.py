@@ -25,3 +25,22 @@ def zoo(zoo_folder):
     """A server with every model of graphs.py."""
     with serve(zoo_folder) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def chat_folder(tmp_path_factory, smollm):
+    folder = tmp_path_factory.mktemp("chat")
+    (folder / "smollm").symlink_to(smollm)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def client(chat_folder):
+    """A server with the real chat model."""
+    with serve(chat_folder) as client:
+        yield client
+
+
+@pytest.fixture
+def start(client):
+    return lambda **body: client.session("smollm", **body)

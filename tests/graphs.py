@@ -22,7 +22,8 @@ GRAPHS = {
     "pair": "(float[2] one, float[3] two) => (float[2] first, float[3] second) { first = Neg(one) second = Neg(two) }",
     "three": """(float[2] input1, float[3] input2, int64[2] input3) => (float[2] a, float[3] b, int64[2] c) {
         a = Identity(input1) b = Identity(input2) c = Identity(input3) }""",
-    "tagged": """(string[n] tag, string[n] image, float[n, 2] b) => (string[n] label, string[n] copy, float[n, 2] scores) {
+    "tagged": """(string[n] tag, string[n] image, float[n, 2] b) =>
+        (string[n] label, string[n] copy, float[n, 2] scores) {
         label = Identity(tag) copy = Identity(image) scores = Softmax(b) }""",
     "row_sum": "(float[n, m] x) => (float[n] y) <int64[1] axes = {1}> { y = ReduceSum<keepdims = 0>(x, axes) }",
     "total": "(float[n, 2] x) => (float y) { y = ReduceSum<keepdims = 0>(x) }",

@@ -1,30 +1,22 @@
 """Sessions over HTTP, on a real model and on small random ones, against libllama and transformers."""
 
+import select
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import requests
 import transformers
 from llama_reference import LlamaReference
-from serving import events, serve
+from serving import Session, events, serve
 from tiny_llama import TEXTS, tiny_gguf
 
 STORY = "Mara kept bees on the roof of the old mill. Every spring she carried the hives down to the orchard. "
 ENDLESS = {"ignore_eos": True, "max_output_tokens": 8000}
 
 
-@pytest.fixture(scope="module")
-def client(smollm):
-    with serve(next(smollm.glob("*.gguf"))) as client:
-        yield client
-
-
-@pytest.fixture
-def start(client):
-    return lambda **body: client.session("model-q8_0", **body)
-
-
-def test_a_chat_answer_is_what_transformers_gives(start, smollm):
+def test_a_chat_answer_is_what_transformers_gives(start):
     messages = [{"role": "user", "content": "What is the capital of France?"}]
     repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
     tokenizer = transformers.AutoTokenizer.from_pretrained(repository)
@@ -124,5 +116,128 @@ def test_bad_options_get_a_status_and_no_stream(start, options, words):
 
 
 def test_each_kind_of_model_refuses_the_other_kind_of_call(client, zoo):
-    assert "language model" in client.infer("model-q8_0", {"input": [1]}).json()["error"]
+    assert "language model" in client.infer("smollm", {"input": [1]}).json()["error"]
     assert "tensor model" in zoo.post("/v1/models/negate/sessions").json()["error"]
+
+
+def test_a_text_added_in_two_parts_is_the_text_added_whole(start):
+    whole, parts = start(), start()
+    count = whole.add(STORY)
+    assert (parts.add(STORY, max_tokens=4), parts.add(STORY, token_offset=4, max_tokens=6)) == (4, 6)
+    assert (parts.add(STORY, token_offset=10, max_tokens=0), parts.add(STORY, token_offset=999)) == (count - 10, 0)
+    assert parts.answer("Then", 30) == whole.answer("Then", 30)
+
+
+def test_ignore_context_answers_alone_and_leaves_the_context(start):
+    session = start()
+    session.add(STORY)
+    with_context = session.answer("Mara")
+    assert session.answer("Mara", ignore_context=True) == start().answer("Mara") != with_context
+    assert session.answer("Mara") == with_context
+
+
+def test_a_kept_turn_is_as_if_it_had_been_sent(start):
+    first, second = ({"role": "user", "content": text} for text in ("My name is Ada.", "What is my name?"))
+    session = start()
+    reply = {"role": "assistant", "content": session.answer(messages=[first], keep=True)}
+    assert session.answer(messages=[second]) == start().answer(messages=[first, reply, second])
+
+
+def test_a_clone_starts_the_same_and_goes_its_own_way(client, start):
+    session = start()
+    session.add(STORY)
+    clone = Session(client, session.post("clone").json()["session"])
+    before = session.answer("Mara")
+    assert clone.answer("Mara") == before
+    clone.add("One year a bear came for the honey. ")
+    assert session.answer("Mara") == before != clone.answer("Mara")
+
+
+def test_counts_and_scores_are_libllamas(start, smollm):
+    session = start()
+    session.add("The capital of France is")
+    with LlamaReference(next(smollm.glob("*.gguf"))) as reference:
+        for text in ["", *TEXTS]:
+            assert session.post("countTokens", text=text).json() == {"tokens": len(reference.tokenize(text))}
+        odds = np.exp(reference.logits(reference.tokenize("The capital of France is"))[-1].astype(float))
+        expected = odds[reference.tokenize(" Paris")[0]] / odds.sum()
+    assert session.post("score", text=" Paris, of course").json()["probability"] == pytest.approx(expected, rel=0.15)
+    assert session.post("score", text=" banana").json()["probability"] < 1e-4
+    assert start().post("score", text="a").status_code == 400
+
+
+def test_sampling_follows_its_seed_and_its_cuts(start):
+    def sample(**options):
+        return start().answer("Once upon a time", 20, temperature=1.5, **options)
+
+    assert sample(seed=1) == sample(seed=1) != sample(seed=2)
+    assert sample(top_k=1) == sample(top_p=1e-6) == start().answer("Once upon a time", 20)
+
+
+def test_speculation_changes_no_answer(start):
+    for options in ({}, {"temperature": 0.7, "seed": 5}, {"stop": ["orchard"]}):
+        prompt = STORY * 2 + "Mara"
+        assert start().execute(prompt, max_output_tokens=50, **options) == start().execute(
+            prompt, max_output_tokens=50, speculate=False, **options
+        )
+
+
+def test_a_new_session_cancels_only_its_own_handles_last(client, start):
+    mine, other = (client.post("/v1/models/smollm:load").json() for _ in range(2))
+    assert mine["result"] == "kSuccess"
+    replaced, beside = start(handle=mine["handle"]), start(handle=other["handle"])
+    stream = events(replaced.stream("Once", **ENDLESS))
+    running = events(beside.stream("Twice", ignore_eos=True, max_output_tokens=100))
+    next(stream), next(running)
+    assert start(handle=mine["handle"]).answer("one, two,", 1) == " three"
+    assert "replaced" in list(stream)[-1][1]["error"]
+    assert list(running)[-1][1]["output_tokens"] == 100
+
+
+def test_calls_run_in_order_and_a_cancelled_one_adds_nothing(client, start):
+    session = start()
+    with (
+        session.stream("Once", **ENDLESS) as blocker,
+        client.begin(f"{session.path}:addContext", {"text": "one, two,"}) as queued,
+    ):
+        with client.begin(f"{session.path}:addContext", {"text": STORY}):
+            assert not select.select([queued], [], [], 0.3)[0]
+        assert client.get("/healthz").ok  # The hang-up has been seen.
+        blocker.close()
+        assert b'"tokens_processed":4' in queued.recv(1000)
+    with client.begin(f"{session.path}:addContext", {"text": STORY * 300}):
+        time.sleep(0.2)
+    assert session.answer() == start().answer("one, two,")
+
+
+def test_a_stream_goes_on_while_another_session_reads(client, start):
+    reader = start()
+    with start().stream("Once", **ENDLESS) as response:
+        stream = events(response)
+        next(stream)
+        with client.begin(f"{reader.path}:addContext", {"text": "Again: " + STORY * 80}) as adding:
+            chunks = 0
+            while not select.select([adding], [], [], 0)[0]:
+                chunks += next(stream)[0] == "response"
+    assert chunks >= 4  # A step takes at most 512 tokens.
+
+
+def test_sessions_that_lost_their_cache_answer_as_before(chat_folder, start):
+    contexts = [f"Part {i}. " + STORY * 9 for i in range(4)]
+    expected = [start().answer(context, 30) for context in contexts]
+    with serve(chat_folder, "--kv-cache-mb", "10") as tight, ThreadPoolExecutor(4) as pool:  # Room for 384 tokens.
+        sessions = [tight.session("smollm") for _ in contexts]
+        for session, context in zip(sessions, contexts, strict=True):
+            session.add(context)
+        assert list(pool.map(lambda session: session.answer("", 30), sessions)) == expected
+        refused = sessions[0].post("addContext", text=STORY * 9)
+        assert (refused.status_code, "384" in refused.text) == (400, True)
+        assert sessions[0].answer("", 30) == expected[0]
+        assert sessions[0].execute(ignore_eos=True)[1]["finish_reason"] == "length"
+
+
+def test_an_idle_session_expires(chat_folder):
+    with serve(chat_folder, "--session-timeout", "0.05") as client:
+        session = client.session("smollm")
+        time.sleep(0.1)
+        assert "went unused" in session.post("countTokens").json()["error"]

@@ -14,7 +14,8 @@ struct Workers::Pool : boost::asio::thread_pool {
 };
 
 Workers::Workers(size_t threads) : pool_(std::make_unique<Pool>(threads)) {}
-Workers::~Workers() { pool_->join(); }
+Workers::~Workers() { Join(); }
+void Workers::Join() { pool_->join(); }
 void Workers::Post(Task task) { boost::asio::post(pool_->get_executor(), std::move(task)); }
 
 // Its thread wakes only when an alarm is due or one is set for sooner, so the usual alarm, set far ahead and soon

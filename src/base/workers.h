@@ -17,6 +17,9 @@ class Workers {
 
   void Post(Task task);
 
+  // Waits for every task, and takes no more.
+  void Join();
+
  private:
   struct Pool;
   std::unique_ptr<Pool> pool_;

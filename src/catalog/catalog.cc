@@ -61,12 +61,22 @@ void Catalog::LoadAll(const LoadOptions& options, const std::filesystem::path& t
       spdlog::info("{} loaded in {:.0f} ms; {}", label, took.count(), fmt::join(Describe(*outcome), "; "));
     } else {
       spdlog::error("{} failed to load: {:?}", label, outcome.error().message);
-      outcome = Fail(Code::kUnavailable, "{} failed to load: {}", label, outcome.error().message);
+      const Code code = ToLoadModelResult(outcome.error()) ? outcome.error().code : Code::kUnavailable;
+      outcome = Fail(code, "{} failed to load: {}", label, outcome.error().message);
     }
     const std::lock_guard lock(mutex_);
     version->outcome = std::move(outcome);
   }
   loaded_ = true;
+}
+
+std::vector<std::string> Catalog::Names(ModelKind kind) const {
+  std::vector<std::string> names;
+  const auto is_of_kind = [&](const Version& version) { return version.file && version.file->kind == kind; };
+  for (const auto& [name, versions] : models_) {
+    if (std::ranges::any_of(versions | std::views::values, is_of_kind)) names.push_back(name);
+  }
+  return names;
 }
 
 Result<Model> Catalog::Find(std::string_view model, std::string_view version) const {

@@ -20,6 +20,8 @@ class Catalog {
 
   [[nodiscard]] bool loaded() const { return loaded_; }
 
+  [[nodiscard]] std::vector<std::string> Names(ModelKind kind) const;
+
   // With no version named, the highest that isn't broken.
   [[nodiscard]] Result<Model> Find(std::string_view model, std::string_view version) const;
 

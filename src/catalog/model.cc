@@ -1,25 +1,80 @@
 #include "catalog/model.h"
 
+#include <fmt/ranges.h>
+
+#include <map>
+
 #include "base/text.h"
+#include "catalog/model_settings.h"
 #include "predict/onnx_engine.h"
 
 namespace portent {
+namespace {
 
-Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) {
-  try {
-    if (file.kind == ModelKind::kLanguage) return LanguageModel::Load(file.path, options.threads, options.limits);
-    auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads));
-    return std::make_shared<Predictor>(std::move(engine),
-                                       Predictor::Options{options.limits.max_queued, options.post_nearby});
-  } catch (const std::bad_alloc&) {
-    return Fail(Code::kUnavailable, "there is not enough memory for it");
+namespace fs = std::filesystem;
+
+// Language models that name the same classifier share it.
+Result<std::shared_ptr<SafetyClassifier>> LoadSafetyClassifier(const fs::path& name, const LoadOptions& options) {
+  static std::mutex mutex;
+  static std::map<fs::path, std::weak_ptr<SafetyClassifier>> loaded;
+  const ModelFile file = PORTENT_TRY(FindOneModel(name, options.models));
+  if (file.kind != ModelKind::kTensor) return Fail(Code::kInvalid, "it must be an ONNX text classifier");
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<SafetyClassifier>& shared = loaded[fs::absolute(file.path).lexically_normal()];
+  if (auto classifier = shared.lock()) return classifier;
+  auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
+  std::shared_ptr classifier = PORTENT_TRY(SafetyClassifier::Load(std::move(engine), file.path.parent_path()));
+  shared = classifier;
+  return classifier;
+}
+
+Result<std::shared_ptr<SafetyClassifier>> ChooseSafetyClassifier(const fs::path& folder, const LoadOptions& options) {
+  fs::path name = options.safety_model;
+  if (const auto own = PORTENT_TRY(ReadModelSettings(folder)).safety_model) {
+    std::error_code unreadable;
+    name = fs::exists(folder / *own, unreadable) ? folder / *own : options.models / *own;
   }
+  if (name.empty() || options.trial) return nullptr;
+  return LoadSafetyClassifier(name, options).transform_error([&](const Error& error) {
+    return Fail(Code::kInvalid, "its safety model {:?} cannot be used: {}", name.string(), error.message).error();
+  });
+}
+
+}  // namespace
+
+Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) try {
+  if (file.kind == ModelKind::kLanguage) {
+    auto safety = PORTENT_TRY(ChooseSafetyClassifier(file.path.parent_path(), options));
+    const DecoderOptions decoder{options.threads, options.limits.kv_cache_bytes, options.device, options.trial};
+    return LanguageModel::Load(file.path, {decoder, options.limits.max_queued, std::move(safety)});
+  }
+  auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
+  return std::make_shared<Predictor>(std::move(engine),
+                                     Predictor::Options{options.limits.max_queued, options.post_nearby});
+} catch (const std::bad_alloc&) {
+  return Fail(Code::kUnavailable, "there is not enough memory for it");
+}
+
+Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const fs::path& name, const LoadOptions& options) {
+  const ModelFile file = PORTENT_TRY(FindOneModel(name, options.models));
+  if (file.kind != ModelKind::kLanguage) {
+    return Fail(Code::kInvalid, "{:?} is not a GGUF language model", name.string());
+  }
+  return std::get<std::shared_ptr<LanguageModel>>(PORTENT_TRY(LoadModel(file, options)));
+}
+
+std::optional<LoadModelResult> ToLoadModelResult(const Error& error) {
+  if (error.code == Code::kGpuBlocked) return LoadModelResult::kGpuBlocked;
+  if (error.code == Code::kFailedToLoadLibrary) return LoadModelResult::kFailedToLoadLibrary;
+  return std::nullopt;
 }
 
 std::vector<std::string> Describe(const Model& model) {
   if (const auto* language = std::get_if<std::shared_ptr<LanguageModel>>(&model)) {
     const DecoderInfo& info = (*language)->info();
-    return {fmt::format("decoder: {}", info.name), fmt::format("context: {} tokens", info.context_size)};
+    const std::vector<std::string> categories = (*language)->SafetyCategories();
+    return {fmt::format("decoder: {}", info.name), fmt::format("context: {} tokens", info.context_size),
+            categories.empty() ? "no safety classifier" : fmt::format("safety categories: {}", categories)};
   }
   const Predictor& predictor = *std::get<std::shared_ptr<Predictor>>(model);
   std::vector<std::string> lines;
@@ -30,6 +85,7 @@ std::vector<std::string> Describe(const Model& model) {
   };
   add("input", predictor.signature().inputs);
   add("output", predictor.signature().outputs);
+  lines.emplace_back(predictor.IsOnGpu() ? "on the GPU, through CUDA" : "on the CPU");
   lines.emplace_back(predictor.shares_runs() ? "waiting requests share a run" : "each request runs by itself");
   return lines;
 }

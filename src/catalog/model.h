@@ -13,11 +13,21 @@ using Model = std::variant<std::shared_ptr<Predictor>, std::shared_ptr<LanguageM
 
 struct LoadOptions {
   size_t threads = 1;
+  Device device = Device::kAuto;
   Limits limits{};
+  std::filesystem::path models{};           // Where a model that is given by name is looked for.
+  std::filesystem::path safety_model{};     // For language models whose portent.toml names none.
   std::function<void(Task)> post_nearby{};  // See Predictor::Options.
+  bool trial = false;                       // See DecoderOptions.
 };
 
 Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options);
+
+// `name` is as for FindOneModel.
+Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const std::filesystem::path& name, const LoadOptions& options);
+
+// Empty for a failure that the specification has no value for.
+std::optional<LoadModelResult> ToLoadModelResult(const Error& error);
 
 // A line for each input and output, or the decoder and its context.
 std::vector<std::string> Describe(const Model& model);

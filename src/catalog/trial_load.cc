@@ -32,7 +32,7 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, errors[1], STDERR_FILENO);
 
-  const char* arguments[] = {"portent", "inspect", "--", file.c_str(), nullptr};
+  const char* arguments[] = {"portent", "inspect", "--trial", "--device=cpu", "--", file.c_str(), nullptr};
   std::vector<const char*> variables = {"GGML_NO_BACKTRACE=1", "PORTENT_LOG=off"};  // Or ggml would start a debugger.
   for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
   variables.push_back(nullptr);

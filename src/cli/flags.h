@@ -3,27 +3,29 @@
 #include <CLI/CLI.hpp>
 #include <optional>
 
-#include "base/cpu_budget.h"
+#include "base/folders.h"
+#include "catalog/model.h"
 
-// Flags that several commands share.
 namespace portent {
 
 // Lets PORTENT_SOME_FLAG stand in for --some-flag.
-inline CLI::Option* WithVariable(CLI::Option* option) {
-  std::string name = "PORTENT_" + option->get_single_name();
-  for (char& letter : name) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  return option->envname(name);
-}
+CLI::Option* WithVariable(CLI::Option* option);
 
-inline void AddThreadsFlag(CLI::App& app, std::optional<size_t>& threads) {
-  WithVariable(
-      app.add_option("--threads", threads, "Threads for one model; by default, what affinity and cgroup allow"))
-      ->type_name("N")
-      ->check(CLI::Range(1, 1024).description(""));
-}
+// The flags of every command that loads models.
+struct EngineFlags {
+  std::optional<size_t> threads;
+  Device device = Device::kAuto;
+  std::filesystem::path state = DefaultStateFolder();
 
-inline CpuBudget ChooseThreads(std::optional<size_t> flag) {
-  return flag ? CpuBudget{*flag, "--threads"} : FindCpuBudget();
-}
+  void AddTo(CLI::App& app);
+  [[nodiscard]] LoadOptions ToLoadOptions() const;
+};
+
+// Those, and the model that a command works on.
+struct ModelFlags : EngineFlags {
+  std::filesystem::path model;
+
+  void AddTo(CLI::App& app);
+};
 
 }  // namespace portent

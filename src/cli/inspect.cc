@@ -1,20 +1,17 @@
-#include <CLI/CLI.hpp>
-
-#include "base/cpu_budget.h"
-#include "base/folders.h"
-#include "catalog/model.h"
 #include "cli/commands.h"
+#include "cli/flags.h"
 
 namespace portent {
 
 Command DefineInspect(CLI::App& app) {
-  auto name = std::make_shared<std::string>();
-  app.add_option("model", *name, "A model's file or folder, or the name it was pulled under")
-      ->type_name("MODEL")
-      ->required();
-  return [name]() -> Result<void> {
-    const ModelFile file = PORTENT_TRY(FindOneModel(*name, ModelsFolder(DefaultStateFolder())));
-    const Model model = PORTENT_TRY(LoadModel(file, {.threads = FindCpuBudget().threads}));
+  auto flags = std::make_shared<ModelFlags>();
+  flags->AddTo(app);
+  const CLI::Option* trial = app.add_flag("--trial")->group("");  // For TryInChildProcess.
+  return [flags, trial]() -> Result<void> {
+    LoadOptions options = flags->ToLoadOptions();
+    options.trial = !trial->empty();
+    const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, options.models));
+    const Model model = PORTENT_TRY(LoadModel(file, options));
     for (const std::string& line : Describe(model)) fmt::println("{}", line);
     return {};
   };

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <thread>
 
-#include "base/folders.h"
+#include "base/cpu_budget.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "server/http_server.h"
@@ -16,14 +16,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct ServeFlags {
+struct ServeFlags : EngineFlags {
   fs::path path;
   std::string host = "127.0.0.1";
   uint16_t port = 8080;
   std::optional<uint16_t> grpc_port;
-  std::optional<size_t> threads;
+
   std::string project = "default";
-  fs::path state = DefaultStateFolder();
+  fs::path safety_model;
   std::vector<std::string> allowed_hosts;
   Limits limits;
 };
@@ -49,9 +49,9 @@ Result<void> Serve(const ServeFlags& flags) {
   RaiseDescriptorLimit();
   // First, so that it outlives the threads that post to it.
   const auto server = PORTENT_TRY(HttpServer::Listen(flags.host, flags.port, flags.limits));
-  const CpuBudget budget = ChooseThreads(flags.threads);
+  const CpuBudget budget = flags.threads ? CpuBudget{*flags.threads, "--threads"} : FindCpuBudget();
   Catalog catalog(PORTENT_TRY(FindServedModels(flags)));
-  Service service(catalog, flags.project, flags.limits, budget.threads);
+  Service service(catalog, {flags.project, flags.limits, budget.threads, flags.state});
   Router router(service, {server->IsLoopback(), flags.allowed_hosts});
 
   spdlog::info("computing on {} thread{}, from {}", budget.threads, budget.threads == 1 ? "" : "s", budget.reason);
@@ -59,8 +59,12 @@ Result<void> Serve(const ServeFlags& flags) {
   if (!server->IsLoopback()) spdlog::warn("anyone who can reach this address can use the models: there are no keys");
   spdlog::info("listening on {}", server->Url());
 
+  LoadOptions options = flags.ToLoadOptions();
+  if (std::error_code unreadable; fs::is_directory(flags.path, unreadable)) options.models = flags.path;
+  options.limits = flags.limits;
+  options.safety_model = flags.safety_model;
+  options.post_nearby = std::bind_front(&HttpServer::Post, server.get());
   const std::jthread loader([&](const std::stop_token& stop) {
-    const LoadOptions options{budget.threads, flags.limits, std::bind_front(&HttpServer::Post, server.get())};
     catalog.LoadAll(options, "/proc/self/exe", stop);
     if (catalog.loaded()) spdlog::info("ready");
   });
@@ -107,9 +111,9 @@ Command DefineServe(CLI::App& app) {
   add("--host", flags->host, "H", "The address to listen on");
   add("--port", flags->port, "N", "The HTTP port; 0 takes a free one");
   add("--grpc-port", flags->grpc_port, "N", "Reserved for gRPC, which is not served");
-  AddThreadsFlag(app, flags->threads);
+  flags->AddTo(app);
   add("--project", flags->project, "P", "The Cloud ML project that the models belong to");
-  add("--state", flags->state, "DIR", "Where Portent keeps what it stores");
+  add("--safety-model", flags->safety_model, "MODEL", "The ONNX text classifier behind safety scores");
   add("--allow-host", flags->allowed_hosts, "NAME", "A name to trust in Host and Origin, as localhost is")
       ->delimiter(',')
       ->allow_extra_args(false)

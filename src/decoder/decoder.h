@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/error.h"
+#include "portent/device.h"
 
 namespace portent {
 
@@ -16,6 +17,8 @@ using SequenceId = size_t;
 struct DecoderOptions {
   size_t threads = 1;
   size_t kv_cache_bytes = size_t{1} << 30;
+  Device device = Device::kCpu;
+  bool trial = false;  // Only to see whether loading crashes, so our decoder leaves the weights unread.
 };
 
 struct DecoderInfo {
@@ -23,6 +26,9 @@ struct DecoderInfo {
   size_t vocabulary_size;
   size_t context_size;  // The longest sequence: what the model was trained for, or less if the cache can't hold that.
   size_t max_sequences;
+  bool batch_invariant = false;  // A token's logits have the same bits whatever else is in its step.
+  size_t parameters = 0;
+  size_t gpu_memory_bytes = 0;  // Zero on the CPU.
 };
 
 // The forward pass of a language model. One thread at a time may use it.

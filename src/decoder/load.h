@@ -7,7 +7,7 @@
 
 namespace portent {
 
-// Our own decoder if it implements everything in the GGUF file, and libllama's otherwise. The decoder's name says why.
+// On the CPU, our own decoder if it implements everything in the GGUF file. Otherwise libllama's, whose name says why.
 Result<std::unique_ptr<Decoder>> LoadDecoder(const std::filesystem::path& file, const DecoderOptions& options);
 
 }  // namespace portent

@@ -5,18 +5,20 @@
 namespace portent {
 
 Bytes EncodePlainError(const Error& error) {
-  Bytes out(R"({"error":)");
-  WriteString(error.message, out);
-  out.Append('}');
-  return out;
+  return Bytes(fmt::format(R"({{"error":{}}})", JsonString(error.message)));
 }
 
 Bytes EncodeErrorEnvelope(const Error& error) {
   const WireStatus status = ToWire(error.code);
-  Bytes out(fmt::format(R"({{"error":{{"code":{},"status":"{}","message":)", status.http, status.name));
-  WriteString(error.message, out);
-  out.Append("}}");
-  return out;
+  return Bytes(fmt::format(R"({{"error":{{"code":{},"status":"{}","message":{}}}}})", status.http, status.name,
+                           JsonString(error.message)));
+}
+
+Bytes EncodeOpenAiError(const Error& error) {
+  const int status = ToWire(error.code).http;
+  const char* type = status == 429 ? "rate_limit_error" : status >= 499 ? "server_error" : "invalid_request_error";
+  return Bytes(fmt::format(R"({{"error":{{"message":{},"type":"{}","param":null,"code":null}}}})",
+                           JsonString(error.message), type));
 }
 
 }  // namespace portent

@@ -24,6 +24,8 @@ constexpr WireStatus ToWire(Code code) {
     case Code::kBusy:        return {429, "RESOURCE_EXHAUSTED"};
     case Code::kCancelled:   return {499, "CANCELLED"};
     case Code::kInternal:    return {500, "INTERNAL"};
+    case Code::kGpuBlocked:
+    case Code::kFailedToLoadLibrary:
     case Code::kUnavailable: return {503, "UNAVAILABLE"};
     case Code::kTimedOut:    return {504, "DEADLINE_EXCEEDED"};
   }
@@ -36,5 +38,8 @@ Bytes EncodePlainError(const Error& error);
 
 // Google's {"error": {"code", "message", "status"}}
 Bytes EncodeErrorEnvelope(const Error& error);
+
+// OpenAI's {"error": {"message", "type", "param", "code"}}
+Bytes EncodeOpenAiError(const Error& error);
 
 }  // namespace portent

@@ -1,109 +1,35 @@
 #include "formats/session.h"
 
-#include <fmt/ranges.h>
-
-#include <algorithm>
-#include <bitset>
-#include <limits>
-#include <ranges>
-
-#include "base/text.h"
 #include "formats/errors.h"
-#include "tensor/json_document.h"
+#include "formats/json_record.h"
 #include "tensor/json_writer.h"
 
 namespace portent {
 namespace {
 
-template <class Record>
-struct Field {
-  std::string_view name;
-  Result<void> (*read)(json::value&, const Place&, Record&);
-};
-
-template <class Record, size_t kCount>
-Result<void> ReadRecord(json::object object, const Field<Record> (&fields)[kCount], const Place* place,
-                        Record& record) {
-  std::bitset<kCount> seen;
-  for (json::field entry : object) {
-    const std::string_view key = entry.unescaped_key();
-    const auto* field = std::ranges::find(fields, key, &Field<Record>::name);
-    if (field == std::end(fields)) {
-      return Fail(Code::kInvalid, "{} has the unknown field {}; the fields are {}", place ? place->Spell() : "the body",
-                  Quoted(key), fmt::join(fields | std::views::transform(&Field<Record>::name), ", "));
-    }
-    const Place at = place ? (*place)[key] : Place(key);
-    if (seen[field - fields]) return at.Reject("is given twice");
-    seen[field - fields] = true;
-    if (!entry.value().is_null().value()) PORTENT_TRY(field->read(entry.value(), at, record));
-  }
-  return {};
-}
-
-Result<void> Read(json::value& value, const Place& place, std::string& out) {
-  if (!value.is_string().value()) return place.Expected("a string", value);
-  out = value.get_string().value();
-  return {};
-}
-
-Result<void> Read(json::value& value, const Place& place, bool& out) {
-  if (value.get_bool().get(out) != simdjson::SUCCESS) return place.Expected("true or false", value);
-  return {};
-}
-
-Result<void> Read(json::value& value, const Place& place, float& out) {
-  double number = 0;
-  if (value.get_double().get(number) != simdjson::SUCCESS) return place.Expected("a number", value);
-  out = static_cast<float>(number);
-  return {};
-}
-
-Result<void> Read(json::value& value, const Place& place, uint32_t& out) {
-  uint64_t number = 0;
-  if (value.get_uint64().get(number) != simdjson::SUCCESS || !std::in_range<uint32_t>(number)) {
-    return place.Expected(fmt::format("an integer from 0 to {}", std::numeric_limits<uint32_t>::max()), value);
-  }
-  out = static_cast<uint32_t>(number);
-  return {};
-}
-
-Result<void> Read(json::value& value, const Place& place, Message& out);
-
-template <class T>
-Result<void> Read(json::value& value, const Place& place, std::optional<T>& out) {
-  return Read(value, place, out.emplace());
-}
-
-template <class T>
-Result<void> Read(json::value& value, const Place& place, std::vector<T>& out) {
-  if (std::is_same_v<T, std::string> && value.is_string().value()) return Read(value, place, out.emplace_back());
-  if (!IsList(value)) return place.Expected("a list", value);
-  for (json::value item : value.get_array()) {
-    const Place at = place[out.size()];
-    PORTENT_TRY(Read(item, at, out.emplace_back()));
-  }
-  return {};
-}
-
-template <auto kMember, class Record>
-Result<void> Into(json::value& value, const Place& place, Record& record) {
-  return Read(value, place, record.*kMember);
-}
-
-Result<void> Read(json::value& value, const Place& place, Message& out) {
+Result<void> ReadMessages(FieldValue in, InputOptions& options) {
   static constexpr Field<Message> kFields[] = {{"role", Into<&Message::role>}, {"content", Into<&Message::content>}};
-  if (!IsObject(value)) return place.Expected(R"(an object with "role" and "content")", value);
-  return ReadRecord(value.get_object(), kFields, &place, out);
+  return ReadList(in, [&](FieldValue item) { return ReadRecord(item, kFields, options.messages.emplace_back()); });
 }
 
 // The specification lets this one be negative, to mean the same as absent.
-Result<void> ReadScoreInterval(json::value& value, const Place& place, InputOptions& options) {
-  if (Spelling(value).starts_with('-') && value.get_int64().error() == simdjson::SUCCESS) return {};
-  return Read(value, place, options.ts_interval);
+Result<void> ReadScoreInterval(FieldValue in, InputOptions& options) {
+  if (Spelling(in.value).starts_with('-') && in.value.get_int64().error() == simdjson::SUCCESS) return {};
+  return Read(in, options.ts_interval);
 }
 
-Bytes Event(std::string_view name, std::string_view data) {
-  return Bytes(fmt::format("event: {}\ndata: {}\n\n", name, data));
+// A schema may also come as a string that holds it.
+Result<void> ReadSchema(FieldValue in, InputOptions& options) {
+  return in.value.is_string().value() ? Read(in, options.json_schema) : ReadJsonText(in, options.json_schema.emplace());
+}
+
+std::string ScoresField(const std::optional<std::vector<float>>& scores) {
+  return scores ? fmt::format(R"(,"ts_scores":[{}])", fmt::join(*scores, ",")) : "";
+}
+
+std::string CategoriesField(std::span<const std::string> categories) {
+  if (categories.empty()) return "";
+  return fmt::format(R"(,"ts_categories":[{}])", fmt::join(categories | std::views::transform(JsonString), ","));
 }
 
 }  // namespace
@@ -111,18 +37,16 @@ Bytes Event(std::string_view name, std::string_view data) {
 Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const Limits& limits) {
   struct Start {
     std::optional<std::string> handle;
-  } start;
+  };
   static constexpr Field<Start> kFields[] = {{"handle", Into<&Start::handle>}};
   if (body.empty()) return std::nullopt;
-  PORTENT_TRY(
-      ReadJsonObject(body, limits, [&](json::object& root) { return ReadRecord(root, kFields, nullptr, start); }));
-  return start.handle;
+  return PORTENT_TRY(ReadBody(body, kFields, limits)).handle;
 }
 
 Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits) {
   static constexpr Field<InputOptions> kFields[] = {
       {"text", Into<&InputOptions::text>},
-      {"messages", Into<&InputOptions::messages>},
+      {"messages", ReadMessages},
       {"special_tokens", Into<&InputOptions::special_tokens>},
       {"token_offset", Into<&InputOptions::token_offset>},
       {"max_tokens", Into<&InputOptions::max_tokens>},
@@ -136,30 +60,57 @@ Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits)
       {"top_k", Into<&InputOptions::top_k>},
       {"top_p", Into<&InputOptions::top_p>},
       {"seed", Into<&InputOptions::seed>},
+      {"grammar", Into<&InputOptions::grammar>},
+      {"json_schema", ReadSchema},
+      {"speculate", Into<&InputOptions::speculate>},
   };
-  if (body.size() > limits.max_text_bytes) {
-    return Fail(Code::kTooLarge, "the body has {} bytes, and a call on a session may have {}", body.size(),
-                limits.max_text_bytes);
-  }
-  InputOptions options;
-  PORTENT_TRY(
-      ReadJsonObject(body, limits, [&](json::object& root) { return ReadRecord(root, kFields, nullptr, options); }));
-  return options;
+  return ReadBody(body, kFields, limits);
+}
+
+Bytes EncodeLoaded(std::string_view handle, std::span<const std::string> safety_categories) {
+  return Bytes(fmt::format(R"({{"result":"kSuccess","handle":"{}"{}}})", handle, CategoriesField(safety_categories)));
+}
+
+Bytes EncodeLoadFailure(LoadModelResult result, const Error& error) {
+  return Bytes(fmt::format(R"({{"result":"{}","error":{}}})",
+                           result == LoadModelResult::kGpuBlocked ? "kGpuBlocked" : "kFailedToLoadLibrary",
+                           JsonString(error.message)));
+}
+
+std::string_view NameOf(PerformanceClass performance_class) {
+  constexpr std::string_view kNames[] = {"kError", "kGpuBlocked", "kFailedToLoadLibrary", "kVeryLow", "kLow", "kMedium",
+                                         "kHigh",  "kVeryHigh"};
+  return kNames[std::to_underlying(performance_class)];
+}
+
+std::string_view NameOf(FinishReason reason) { return reason == FinishReason::kStop ? "stop" : "length"; }
+
+Bytes EncodePerformance(const DevicePerformance& device) {
+  const std::string details =
+      !device.error.empty()
+          ? fmt::format(R"("error":{})", JsonString(device.error))
+          : fmt::format(R"("input_tokens_per_second":{:.1f},"output_tokens_per_second":{:.1f},"parameters":{:.0f},)"
+                        R"("scale":{:.4g},"memory_mib":{:.0f},"decoder":{},"cached":{})",
+                        device.input_tokens_per_second, device.output_tokens_per_second, device.parameters,
+                        device.scale, device.memory_mib, JsonString(device.decoder), device.cached);
+  return Bytes(fmt::format(R"({{"performance_class":"{}",{}}})", NameOf(device.performance_class), details));
 }
 
 Bytes EncodeEvent(const ResponseChunk& chunk) {
-  Bytes data(R"({"text":)");
-  WriteString(chunk.text, data);
-  data.Append('}');
-  return Event("response", data.view());
+  return Bytes(fmt::format("event: response\ndata: {{\"text\":{}{}}}\n\n", JsonString(chunk.text),
+                           ScoresField(chunk.ts_scores)));
 }
 
 Bytes EncodeEvent(const ResponseSummary& summary) {
-  return Event("complete", fmt::format(R"({{"finish_reason":"{}","input_tokens":{},"output_tokens":{}}})",
-                                       summary.finish_reason == FinishReason::kStop ? "stop" : "length",
-                                       summary.input_tokens, summary.output_tokens));
+  return Bytes(fmt::format(
+      "event: complete\n"
+      R"(data: {{"finish_reason":"{}","input_tokens":{},"output_tokens":{}{}}})"
+      "\n\n",
+      NameOf(summary.finish_reason), summary.input_tokens, summary.output_tokens, ScoresField(summary.ts_scores)));
 }
 
-Bytes EncodeEvent(const Error& error) { return Event("error", EncodePlainError(error).view()); }
+Bytes EncodeEvent(const Error& error) {
+  return Bytes(fmt::format("event: error\ndata: {}\n\n", EncodePlainError(error).view()));
+}
 
 }  // namespace portent

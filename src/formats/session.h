@@ -1,11 +1,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/limits.h"
+#include "portent/device.h"
 #include "portent/input_options.h"
 
 namespace portent {
@@ -15,6 +17,13 @@ Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const L
 
 // An unknown field is an error. A null one counts as absent.
 Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits);
+
+Bytes EncodeLoaded(std::string_view handle, std::span<const std::string> safety_categories);
+Bytes EncodeLoadFailure(LoadModelResult result, const Error& error);
+Bytes EncodePerformance(const DevicePerformance& device);
+
+std::string_view NameOf(PerformanceClass performance_class);
+std::string_view NameOf(FinishReason reason);
 
 // Server-sent events, each with its closing blank line.
 Bytes EncodeEvent(const ResponseChunk& chunk);

@@ -14,6 +14,11 @@ constexpr size_t kSmallestSlice = 16;
 // A job waits for another that is reading the same text, if that spares it this many tokens.
 constexpr size_t kWorthWaitingFor = 32;
 
+// Up to about this many tokens, a step takes little longer than reading the weights does, so guesses are cheap.
+constexpr size_t kCheapStepTokens = 12;
+
+constexpr auto kPausedPollInterval = std::chrono::milliseconds(5);
+
 // The last token is always decoded afresh if its logits are needed.
 std::span<const Token> Reusable(const Job& job) {
   return std::span(job.tokens).first(job.tokens.size() - (job.generates ? 1 : 0));
@@ -24,18 +29,28 @@ std::span<const Token> Reusable(const Job& job) {
 BatchLoop::BatchLoop(std::unique_ptr<Decoder> decoder)
     : decoder_(std::move(decoder)), cache_(*decoder_), thread_([this](const std::stop_token& stop) { Run(stop); }) {}
 
-void BatchLoop::Submit(std::unique_ptr<Job> job) {
+void BatchLoop::Submit(std::shared_ptr<Job> job) {
   const std::lock_guard lock(mutex_);
   arrived_.push_back({.job = std::move(job)});
+  woken_ = true;
+  wake_.notify_one();
+}
+
+void BatchLoop::Wake() {
+  const std::lock_guard lock(mutex_);
+  woken_ = true;
   wake_.notify_one();
 }
 
 void BatchLoop::Run(const std::stop_token& stop) {
-  while (true) {
+  for (bool stalled = false;;) {
     std::list<Running> arrived;
     {
       std::unique_lock lock(mutex_);
-      if (!wake_.wait(lock, stop, [&] { return !running_.empty() || !arrived_.empty(); })) return;
+      const auto woken = [&] { return woken_; };
+      if (running_.empty() && !wake_.wait(lock, stop, woken)) return;
+      if (stalled) wake_.wait_for(lock, stop, kPausedPollInterval, woken);
+      woken_ = false;
       arrived.swap(arrived_);
     }
     for (Running& running : arrived) {
@@ -45,24 +60,28 @@ void BatchLoop::Run(const std::stop_token& stop) {
 
     const auto now = Clock::now();
     for (Running& running : running_) {
+      running.paused = running.job->IsPaused();
       if (auto wanted = running.job->CheckWanted(now); !wanted) Finish(running, std::move(wanted));
     }
-    if (const Step step = Plan(); step.tokens > 0) Take(step);
-    std::erase_if(running_, [](const Running& running) { return running.finished; });
+    const Step step = Plan();
+    if (step.tokens > 0) Take(step);
+    stalled = std::erase_if(running_, [](const Running& running) { return running.finished; }) == 0 && step.tokens == 0;
   }
 }
 
 BatchLoop::Step BatchLoop::Plan() {
-  Step step;
+  const bool has_room =
+      std::ranges::none_of(running_, [](const Running& running) { return running.sequence && !running.paused; });
+  std::vector<Running*> streams;
   std::vector<Running*> readers;
   for (Running& running : running_) {
-    if (running.finished || running.displaced) continue;
-    if (running.sequence && running.unread == 1) {
-      Add(running, 1, step);
-    } else {
-      readers.push_back(&running);
-    }
+    if (has_room) running.displaced = false;
+    if (running.finished || running.displaced || running.paused) continue;
+    (running.sequence && running.unread == 1 ? streams : readers).push_back(&running);
   }
+  Step step;
+  const bool guesses = readers.empty() && info().batch_invariant && streams.size() < kCheapStepTokens;
+  AddStreams(streams, guesses ? kCheapStepTokens - streams.size() : 0, step);
 
   // Shortest first gives quick answers to short prompts; oldest first, on every other step, lets none starve.
   if (++steps_ % 2 == 0) std::ranges::stable_sort(readers, {}, &Running::unread);
@@ -85,12 +104,15 @@ bool BatchLoop::Start(Running& running) {
   const auto tokens = Reusable(*running.job);
   const size_t cached = cache_.Longest(tokens);
   const auto is_reading_the_same = [&](const Running& other) {
-    return other.sequence && CommonPrefix(other.job->tokens, tokens) >= cached + kWorthWaitingFor;
+    return other.sequence && !other.paused && CommonPrefix(other.job->tokens, tokens) >= cached + kWorthWaitingFor;
   };
   if (std::ranges::any_of(running_, is_reading_the_same)) return false;
   running.sequence = cache_.Lease(tokens);
-  if (running.sequence) running.unread = running.job->tokens.size() - cache_.Length(*running.sequence);
-  return running.sequence.has_value();
+  if (!running.sequence && DropPausedCache()) running.sequence = cache_.Lease(tokens);
+  if (!running.sequence) return false;
+  running.unread = running.job->tokens.size() - cache_.Length(*running.sequence);
+  if (!std::exchange(running.started, true)) running.job->reused_length = cache_.Length(*running.sequence);
+  return true;
 }
 
 void BatchLoop::Add(Running& running, size_t count, Step& step) {
@@ -99,6 +121,22 @@ void BatchLoop::Add(Running& running, size_t count, Step& step) {
   step.inputs.push_back(
       {*running.sequence, std::span(running.job->tokens).last(running.unread).first(count), wants_logits ? 1U : 0U});
   step.tokens += count;
+}
+
+void BatchLoop::AddStreams(std::span<Running* const> streams, size_t spare_tokens, Step& step) {
+  for (Running* running : streams) {
+    const Job& job = *running->job;
+    running->guessed = {job.tokens.back()};
+    if (job.speculates) {
+      running->drafter.Guess(job.tokens, std::min(spare_tokens, info().context_size - job.tokens.size()),
+                             running->guessed);
+    }
+    const size_t count = running->guessed.size();
+    spare_tokens -= count - 1;
+    step.jobs.push_back(running);
+    step.inputs.push_back({*running->sequence, running->guessed, job.generates ? count : 0});
+    step.tokens += count;
+  }
 }
 
 void BatchLoop::Take(const Step& step) {
@@ -112,21 +150,44 @@ void BatchLoop::Take(const Step& step) {
 
   size_t output = 0;
   for (const auto& [running, input] : std::views::zip(step.jobs, step.inputs)) {
-    cache_.Extend(input.sequence, input.tokens);
-    running->unread -= input.tokens.size();
-    if (running->unread > 0) continue;
-    const Result<bool> goes_on = input.outputs > 0 ? running->job->Continue(decoder_->Logits(output++)) : false;
-    if (goes_on == true) {
-      running->unread = 1;
-    } else {
-      Finish(*running, goes_on.transform([](bool) {}));
-    }
+    Advance(*running, input, output);
+    output += input.outputs;
   }
 }
 
-// Idle caches go first, then that of the youngest job, which reads its tokens again later.
+// Each token is picked from its own logits, as it would be with no guesses; a right guess only has them ready early.
+void BatchLoop::Advance(Running& running, const Decoder::Input& input, size_t first_output) {
+  const size_t guesses = std::max<size_t>(input.outputs, 1) - 1;
+  const size_t known = input.tokens.size() - guesses;
+  cache_.Extend(input.sequence, input.tokens);
+  running.unread -= known;
+  if (running.unread > 0) return;
+
+  Job& job = *running.job;
+  Result<bool> goes_on = input.outputs > 0 ? job.Continue(decoder_->Logits(first_output)) : false;
+  size_t right = 0;
+  while (right < guesses && goes_on == true && job.tokens.back() == input.tokens[known + right] && !job.IsPaused()) {
+    goes_on = job.Continue(decoder_->Logits(first_output + ++right));
+  }
+  if (guesses > 0) {
+    running.drafter.Learn(guesses, right);
+    cache_.Trim(input.sequence, cache_.Length(input.sequence) - (guesses - right));
+  }
+  running.unread = 1;
+  if (goes_on != true) Finish(running, goes_on.transform([](bool) {}));
+}
+
+bool BatchLoop::DropPausedCache() {
+  const auto paused =
+      std::ranges::find_if(running_, [](const Running& running) { return running.paused && running.sequence; });
+  if (paused == running_.end()) return false;
+  cache_.Release(*std::exchange(paused->sequence, std::nullopt), 0, 0);
+  return true;
+}
+
+// Idle caches go first, then those of paused jobs, then that of the youngest. Each reads its tokens again later.
 bool BatchLoop::MakeRoom() {
-  if (cache_.EvictOne()) return true;
+  if (cache_.EvictOne() || DropPausedCache()) return true;
   const auto holds_cache = [](const Running& running) { return running.sequence.has_value(); };
   if (std::ranges::count_if(running_, holds_cache) < 2) return false;
   Running& youngest = *std::ranges::find_last_if(running_, holds_cache).begin();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "base/clock.h"
+#include "generate/drafter.h"
 #include "generate/prefix_cache.h"
 
 namespace portent {
@@ -19,6 +20,9 @@ class Job {
   // Asked before every step. An error ends the job.
   [[nodiscard]] virtual Result<void> CheckWanted(Clock::time_point now) const = 0;
 
+  // A paused job takes no steps, and is the first to lose its cache if others need the room.
+  [[nodiscard]] virtual bool IsPaused() const { return false; }
+
   // If `generates`, called with the logits that follow `tokens`. Append a token and return true to go on.
   virtual Result<bool> Continue(std::span<const float> logits) = 0;
 
@@ -27,6 +31,8 @@ class Job {
 
   std::vector<Token> tokens;  // The whole sequence: at least one token, and no more than the context size.
   bool generates = false;
+  bool speculates = false;
+  size_t reused_length = 0;  // Set by the loop: how many tokens came from the cache at the start.
   // Read after Finish: how many of the tokens are worth caching, and how many of those are a session's context.
   size_t cache_length = 0;
   size_t context_length = 0;
@@ -41,15 +47,25 @@ class BatchLoop {
   [[nodiscard]] const DecoderInfo& info() const { return decoder_->info(); }
 
   // From any thread. Every job must have finished before the loop is destroyed.
-  void Submit(std::unique_ptr<Job> job);
+  void Submit(std::shared_ptr<Job> job);
+
+  // From any thread, when a job is no longer paused. Otherwise the loop notices within some milliseconds.
+  void Wake();
+
+  // Ends the thread, once every job has finished.
+  void Join() { thread_ = {}; }
 
  private:
   struct Running {
-    std::unique_ptr<Job> job;
+    std::shared_ptr<Job> job;
     std::optional<SequenceId> sequence;
     size_t unread = 0;       // An estimate until there is a sequence.
     bool displaced = false;  // Lost its cache to an older job, and waits for one to finish.
+    bool started = false;
+    bool paused = false;
     bool finished = false;
+    Drafter drafter;
+    std::vector<Token> guessed;  // For this step: the last token, then any guesses.
   };
   struct Step {
     std::vector<Running*> jobs;
@@ -61,8 +77,11 @@ class BatchLoop {
   Step Plan();
   bool Start(Running& running);
   void Add(Running& running, size_t count, Step& step);
+  void AddStreams(std::span<Running* const> streams, size_t spare_tokens, Step& step);
   void Take(const Step& step);
+  void Advance(Running& running, const Decoder::Input& input, size_t first_output);
   bool MakeRoom();
+  bool DropPausedCache();
   void Finish(Running& running, Result<void> outcome);
 
   const std::unique_ptr<Decoder> decoder_;
@@ -76,6 +95,7 @@ class BatchLoop {
   std::mutex mutex_;
   std::condition_variable_any wake_;
   std::list<Running> arrived_;
+  bool woken_ = false;
   std::jthread thread_;
 };
 

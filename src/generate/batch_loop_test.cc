@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
 
+#include <algorithm>
 #include <future>
 #include <numeric>
 
@@ -11,17 +12,19 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
-// Depends on every token and its place, so any mix-up in a cache shows.
+// Depends on every token and its place, so any mix-up in a cache shows. With so few values, guesses are often made.
 Token Next(std::span<const Token> tokens) {
   return static_cast<Token>(
-      std::accumulate(tokens.begin(), tokens.end(), 7U, [](uint32_t hash, Token token) { return hash * 31 + token; }) %
-      1000);
+      std::accumulate(tokens.begin(), tokens.end(), 7U,
+                      [](uint32_t hash, Token token) { return (hash ^ hash >> 13) * 2654435761U + token; }) /
+      7 % 3);
 }
 
 // Its one logit is the next token.
 class FakeDecoder final : public Decoder {
  public:
-  FakeDecoder(size_t sequences, size_t capacity) : info_{"fake", 1, capacity, sequences}, held_(sequences) {}
+  FakeDecoder(size_t sequences, size_t capacity)
+      : info_{"fake", 1, capacity, sequences, /*batch_invariant=*/true}, held_(sequences) {}
 
   [[nodiscard]] const DecoderInfo& info() const override { return info_; }
   [[nodiscard]] std::span<const float> Logits(size_t output) const override { return {&logits_[output], 1}; }
@@ -38,7 +41,7 @@ class FakeDecoder final : public Decoder {
       held.append_range(input.tokens);
       tokens_read += input.tokens.size();
       for (size_t i = input.outputs; i > 0; --i) {
-        logits_.push_back(static_cast<float>(Next(std::span(held).first(held.size() + 1 - i))));
+        logits_.push_back(static_cast<float>(next(std::span(held).first(held.size() + 1 - i))));
       }
     }
     return {};
@@ -54,6 +57,7 @@ class FakeDecoder final : public Decoder {
     return held_[sequence].size();
   }
 
+  Token (*next)(std::span<const Token>) = Next;
   std::function<void()> before_step = [] {};
   std::atomic<size_t> tokens_read = 0;
 
@@ -70,9 +74,11 @@ class FakeJob final : public Job {
     cache_length = context_length = prompt.size();
     tokens = std::move(prompt);
     generates = count > 0;
+    speculates = true;
   }
 
   [[nodiscard]] Result<void> CheckWanted(Clock::time_point now) const override { return patience_.Check(now); }
+  [[nodiscard]] bool IsPaused() const override { return paused != nullptr && *paused && tokens.size() > cache_length; }
   Result<bool> Continue(std::span<const float> logits) override {
     tokens.push_back(static_cast<Token>(logits[0]));
     return tokens.size() < length_;
@@ -82,6 +88,7 @@ class FakeJob final : public Job {
   }
 
   std::promise<Result<Tokens>> result;
+  const std::atomic<bool>* paused = nullptr;  // After its first token.
 
  private:
   size_t length_;
@@ -91,8 +98,10 @@ class FakeJob final : public Job {
 struct Rig {
   Rig(size_t sequences, size_t capacity) : decoder(new FakeDecoder(sequences, capacity)) {}
 
-  std::future<Result<Tokens>> Submit(Tokens prompt, size_t count, Patience patience = {}) {
+  std::future<Result<Tokens>> Submit(Tokens prompt, size_t count, Patience patience = {},
+                                     const std::atomic<bool>* paused = nullptr) {
     auto job = std::make_unique<FakeJob>(std::move(prompt), count, std::move(patience));
+    job->paused = paused;
     auto result = job->result.get_future();
     loop.Submit(std::move(job));
     return result;
@@ -131,6 +140,29 @@ TEST(BatchLoop, AContextIsReadOnceEvenIfItsUsersArriveTogether) {
   }
   for (auto& answer : answers) EXPECT_TRUE(answer.get());
   EXPECT_EQ(rig.decoder->tokens_read, 2008);
+}
+
+TEST(BatchLoop, APausedJobYieldsItsSequenceAndItsMemoryAndGoesOnLater) {
+  for (const size_t sequences : {1, 4}) {
+    Rig rig(sequences, 100);
+    std::atomic<bool> paused = true;
+    auto slow = rig.Submit(Tokens(60, 1), 10, {}, &paused);
+    EXPECT_EQ(rig.Submit(Tokens(60, 2), 10).get(), Continued(Tokens(60, 2), 10));
+    EXPECT_EQ(slow.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+    paused = false;
+    EXPECT_EQ(slow.get(), Continued(Tokens(60, 1), 10));
+  }
+}
+
+TEST(BatchLoop, AnAnswerThatCopiesTheContextTakesFarFewerSteps) {
+  Rig rig(4, 1000);
+  size_t steps = 0;
+  rig.decoder->before_step = [&] { ++steps; };
+  rig.decoder->next = [](std::span<const Token> tokens) { return (tokens.back() + 1) % 200; };
+  Tokens counted(400);
+  std::ranges::generate(counted, [token = 0] mutable { return token++ % 200; });
+  EXPECT_EQ(rig.Submit({counted.begin(), counted.begin() + 200}, 200).get(), counted);
+  EXPECT_LT(steps, 40);
 }
 
 TEST(BatchLoop, AStopEndsReadingAndGeneratingWithinOneStep) {

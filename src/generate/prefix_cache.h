@@ -24,6 +24,8 @@ class PrefixCache {
   // Notes what the decoder has just appended.
   void Extend(SequenceId sequence, std::span<const Token> tokens) { entries_[sequence].tokens.append_range(tokens); }
 
+  void Trim(SequenceId sequence, size_t length);
+
   // Ends a lease, keeping up to `length` tokens. The first `context` of them are likely to be wanted again.
   void Release(SequenceId sequence, size_t length, size_t context);
 
@@ -45,7 +47,6 @@ class PrefixCache {
 
   [[nodiscard]] Match FindBest(std::span<const Token> tokens) const;
   [[nodiscard]] std::optional<SequenceId> FindOldestIdle(bool may_be_empty) const;
-  void Trim(SequenceId sequence, size_t length);
 
   Decoder& decoder_;
   std::vector<Entry> entries_;

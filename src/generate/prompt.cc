@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "generate/chat_template.h"
+#include "base/text.h"
 
 namespace portent {
 namespace {
@@ -11,15 +11,19 @@ namespace {
 constexpr size_t kMostStops = 64;
 constexpr size_t kLongestStop = 1024;
 
+}  // namespace
+
 Result<Tokens> EncodeInput(const Tokenizer& tokenizer, const InputOptions& input, ChatPosition position) {
+  const auto is_utf8 = [](const Message& message) { return IsUtf8(message.content); };
+  if (!IsUtf8(input.text) || !std::ranges::all_of(input.messages, is_utf8)) {
+    return Fail(Code::kRejected, "the input is not UTF-8");
+  }
   if (!input.messages.empty()) return EncodeChat(tokenizer, input.messages, position);
   const Tokens all = PORTENT_TRY(tokenizer.Encode(input.text, input.special_tokens));
   auto taken = std::span(all).subspan(std::min<size_t>(input.token_offset.value_or(0), all.size()));
   if (input.max_tokens > 0U) taken = taken.first(std::min<size_t>(*input.max_tokens, taken.size()));
   return Tokens(taken.begin(), taken.end());
 }
-
-}  // namespace
 
 Result<void> CheckOptions(const InputOptions& options) {
   const auto refuse = [](std::string_view why) { return Fail(Code::kRejected, "{}", why); };
@@ -34,6 +38,10 @@ Result<void> CheckOptions(const InputOptions& options) {
   if (options.keep && options.ignore_context) {
     return refuse("keep adds to the context, so it can't go with ignore_context");
   }
+  if (options.grammar && options.json_schema) return refuse("give grammar or json_schema, not both");
+  if ((options.grammar || options.json_schema) && options.ignore_eos) {
+    return refuse("a grammar ends the response, so it can't go with ignore_eos");
+  }
   if (!std::isfinite(options.temperature) || options.temperature < 0) return refuse("temperature must be 0 or more");
   if (std::isnan(options.top_p) || options.top_p <= 0 || options.top_p > 1) {
     return refuse("top_p must be above 0, and at most 1");
@@ -45,9 +53,8 @@ Result<void> CheckOptions(const InputOptions& options) {
   return {};
 }
 
-Result<Prompt> BuildPrompt(const Tokenizer& tokenizer, Tokens context, const InputOptions& input, bool awaits_answer,
-                           size_t context_size) {
-  const Tokens added = PORTENT_TRY(EncodeInput(tokenizer, input, {context.empty(), awaits_answer}));
+Result<Tokens> JoinPrompt(const Tokenizer& tokenizer, Tokens context, const Tokens& added, bool awaits_answer,
+                          size_t context_size) {
   const auto start = tokenizer.start_token();
   if (context.empty() && start && (added.empty() ? awaits_answer : added.front() != *start)) context.push_back(*start);
 
@@ -61,7 +68,7 @@ Result<Prompt> BuildPrompt(const Tokenizer& tokenizer, Tokens context, const Inp
   }
   if (total == 0 && awaits_answer) return Fail(Code::kRejected, "there is nothing to answer; give text or messages");
   context.append_range(added);
-  return Prompt{std::move(context), added.size()};
+  return context;
 }
 
 }  // namespace portent

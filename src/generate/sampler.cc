@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
+#include <functional>
 
 #include "decoder/cpu/kernels.h"
+#include "generate/grammar/json_schema.h"
 
 namespace portent {
 namespace {
@@ -12,11 +13,29 @@ namespace {
 // Dividing by less could overflow, and would leave only the likeliest token anyway.
 constexpr float kLowestTemperature = 1e-6F;
 
+Result<Token> FindLikeliest(std::span<const float> logits) {
+  const auto likeliest = static_cast<Token>(ChooseKernels().find_largest(logits));
+  if (std::isfinite(logits[likeliest])) return likeliest;
+  return Fail(Code::kInternal, "the model's output is not a number; its file may be corrupt");
+}
+
+bool IsPossible(const llama_token_data& candidate) { return candidate.logit > -INFINITY; }
+
 }  // namespace
 
-Sampler::Sampler(const InputOptions& options, std::span<const Token> banned)
-    : greedy_(options.temperature < kLowestTemperature || options.top_k == 1U),
-      banned_(banned),
+Result<Sampler> Sampler::Create(const InputOptions& options, const Tokenizer& tokenizer) {
+  Sampler sampler(options, tokenizer);
+  if (options.grammar || options.json_schema) {
+    const std::string gbnf = options.grammar ? *options.grammar : PORTENT_TRY(SchemaToGbnf(*options.json_schema));
+    sampler.grammar_ = PORTENT_TRY(Grammar::Compile(gbnf, tokenizer));
+  }
+  return sampler;
+}
+
+Sampler::Sampler(const InputOptions& options, const Tokenizer& tokenizer)
+    : tokenizer_(&tokenizer),
+      greedy_(options.temperature < kLowestTemperature || options.top_k == 1U),
+      banned_(options.ignore_eos ? tokenizer.end_tokens() : std::span<const Token>()),
       chain_(llama_sampler_chain_init(llama_sampler_chain_default_params())) {
   const auto add = [&](llama_sampler* step) { llama_sampler_chain_add(chain_.get(), step); };
   if (greedy_) {
@@ -31,18 +50,54 @@ Sampler::Sampler(const InputOptions& options, std::span<const Token> banned)
 }
 
 Result<Token> Sampler::Pick(std::span<const float> logits) {
-  const auto likeliest = static_cast<Token>(ChooseKernels().find_largest(logits));
-  if (!std::isfinite(logits[likeliest])) {
-    return Fail(Code::kInternal, "the model's output is not a number; its file may be corrupt");
+  Token token = PORTENT_TRY(FindLikeliest(logits));
+  if (!greedy_ || std::ranges::contains(banned_, token)) {
+    ListCandidates(logits);
+    token = Draw();
   }
-  if (greedy_ && !std::ranges::contains(banned_, likeliest)) return likeliest;
+  if (!grammar_) return token;
+  token = PORTENT_TRY(PickWithinGrammar(token, logits));
+  if (!std::ranges::contains(tokenizer_->end_tokens(), token)) PORTENT_TRY(grammar_->Accept(token));
+  return token;
+}
 
+void Sampler::ListCandidates(std::span<const float> logits) {
   candidates_.resize(logits.size());
   for (size_t i = 0; i < logits.size(); ++i) candidates_[i] = {static_cast<Token>(i), logits[i], 0};
-  for (const Token token : banned_) candidates_[token].logit = -std::numeric_limits<float>::infinity();
+  for (const Token token : banned_) candidates_[token].logit = -INFINITY;
+}
+
+Token Sampler::Draw() {
   llama_token_data_array array{candidates_.data(), candidates_.size(), -1, false};
   llama_sampler_apply(chain_.get(), &array);
   return array.data[array.selected].id;
+}
+
+// Masking the whole vocabulary takes longer than a step, and the model's own choice is usually allowed.
+Result<Token> Sampler::PickWithinGrammar(Token first_choice, std::span<const float> logits) {
+  llama_token_data chosen{first_choice, 0, 0};
+  PORTENT_TRY(grammar_->Mask({&chosen, 1}));
+  if (IsPossible(chosen)) return first_choice;
+
+  ListCandidates(logits);
+  if (greedy_) {
+    const auto best = std::span(candidates_).first(std::min<size_t>(candidates_.size(), 256));
+    std::ranges::partial_sort(candidates_, candidates_.begin() + std::ssize(best), std::greater(),
+                              &llama_token_data::logit);
+    PORTENT_TRY(grammar_->Mask(best));
+    if (const auto found = std::ranges::find_if(best, IsPossible); found != best.end()) return found->id;
+  }
+  PORTENT_TRY(grammar_->Mask(candidates_));
+  std::erase_if(candidates_, std::not_fn(IsPossible));
+  if (candidates_.empty()) return Fail(Code::kRejected, "the grammar allows no token of this model at this point");
+  return Draw();
+}
+
+Result<float> Probability(std::span<const float> logits, Token token) {
+  const double largest = logits[PORTENT_TRY(FindLikeliest(logits))];
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - largest);
+  return static_cast<float>(std::exp(logits[token] - largest) / sum);
 }
 
 }  // namespace portent

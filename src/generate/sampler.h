@@ -1,11 +1,8 @@
 #pragma once
 
-#include <llama-cpp.h>
-
-#include <span>
 #include <vector>
 
-#include "decoder/decoder.h"
+#include "generate/grammar/grammar.h"
 #include "portent/input_options.h"
 
 namespace portent {
@@ -13,16 +10,27 @@ namespace portent {
 // Picks each token of one response.
 class Sampler {
  public:
-  // `banned` must outlive the sampler.
-  Sampler(const InputOptions& options, std::span<const Token> banned);
+  // Fails if the options hold a grammar or a schema that can't be used.
+  static Result<Sampler> Create(const InputOptions& options, const Tokenizer& tokenizer);
 
   Result<Token> Pick(std::span<const float> logits);
 
  private:
+  Sampler(const InputOptions& options, const Tokenizer& tokenizer);
+
+  void ListCandidates(std::span<const float> logits);
+  Token Draw();
+  Result<Token> PickWithinGrammar(Token first_choice, std::span<const float> logits);
+
+  const Tokenizer* tokenizer_;
   bool greedy_;
   std::span<const Token> banned_;
   llama_sampler_ptr chain_;
+  std::optional<Grammar> grammar_;
   std::vector<llama_token_data> candidates_;
 };
+
+// The model's probability for one token.
+Result<float> Probability(std::span<const float> logits, Token token);
 
 }  // namespace portent

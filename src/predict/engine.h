@@ -16,6 +16,8 @@ class Engine {
   // Whether the time of a run depends only on the sizes of its inputs.
   [[nodiscard]] virtual bool HasSteadyCost() const = 0;
 
+  [[nodiscard]] virtual bool IsOnGpu() const { return false; }
+
   // Gives up between two operators when `patience` runs out. Null is for runs too short to be worth watching.
   virtual Result<Tensors> Run(const Tensors& inputs, const Patience* patience) = 0;
 };

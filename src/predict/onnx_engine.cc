@@ -48,7 +48,7 @@ bool HasOpenBatch(const TensorSpec& spec) {
 
 class OnnxEngine final : public Engine {
  public:
-  explicit OnnxEngine(Ort::Session session) : session_(std::move(session)) {}
+  OnnxEngine(Ort::Session session, bool on_gpu) : session_(std::move(session)), on_gpu_(on_gpu) {}
 
   Result<void> ReadSignature(const std::filesystem::path& file) {
     std::vector<DeclaredValue> inputs;
@@ -72,7 +72,8 @@ class OnnxEngine final : public Engine {
   }
 
   [[nodiscard]] const Signature& signature() const override { return signature_; }
-  [[nodiscard]] bool HasSteadyCost() const override { return facts_.steady_cost; }
+  [[nodiscard]] bool HasSteadyCost() const override { return facts_.steady_cost && !on_gpu_; }
+  [[nodiscard]] bool IsOnGpu() const override { return on_gpu_; }
 
   Result<Tensors> Run(const Tensors& inputs, const Patience* patience) override {
     try {
@@ -108,25 +109,36 @@ class OnnxEngine final : public Engine {
   }
 
   Ort::Session session_;
+  bool on_gpu_;
   GraphFacts facts_;
   Signature signature_;
   std::vector<const char*> output_names_;
 };
 
-}  // namespace
-
-Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, size_t threads) {
+Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, size_t threads, bool on_gpu) {
   try {
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(static_cast<int>(threads));
     // Its threads spin between operators but not between runs, when other models and the network need the cores.
     options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
-    auto engine = std::make_unique<OnnxEngine>(Ort::Session(Environment(), file.c_str(), options));
+    Ort::Env& environment = Environment();  // A provider logs as it is added.
+    if (on_gpu) options.AppendExecutionProvider_CUDA({});
+    auto engine = std::make_unique<OnnxEngine>(Ort::Session(environment, file.c_str(), options), on_gpu);
     PORTENT_TRY(engine->ReadSignature(file));
     return engine;
   } catch (const std::exception& error) {
     return Fail(Code::kInvalid, "ONNX Runtime cannot load it: {}", error.what());
   }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, size_t threads, Device device) {
+  if (device != Device::kCpu && std::ranges::contains(Ort::GetAvailableProviders(), "CUDAExecutionProvider")) {
+    auto engine = Load(file, threads, /*on_gpu=*/true);
+    if (engine || device == Device::kGpu) return engine;
+  }
+  return Load(file, threads, /*on_gpu=*/false);
 }
 
 }  // namespace portent

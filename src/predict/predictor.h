@@ -28,6 +28,7 @@ class Predictor {
   Predictor(std::unique_ptr<Engine> engine, Options options);
 
   [[nodiscard]] const Signature& signature() const { return engine_->signature(); }
+  [[nodiscard]] bool IsOnGpu() const { return engine_->IsOnGpu(); }
   [[nodiscard]] bool shares_runs() const { return shares_runs_; }
 
   // On success `done` runs exactly once, even after a stop or a missed deadline, with the instances in order.

@@ -8,7 +8,7 @@
 namespace portent {
 
 // How a family of routes words its errors.
-enum class Dialect { kPlain, kGoogle };
+enum class Dialect { kPlain, kGoogle, kOpenAi };
 
 HttpResponse ErrorResponse(Dialect dialect, const Error& error);
 
@@ -29,6 +29,11 @@ struct Answer {
   }
 };
 
+// Answers with server-sent events. They start only once the input is known to be good, so a bad one gets a real status.
+ModelSession::Responder Streaming(const Answer& answer, Bytes first_events,
+                                  std::function<Bytes(const ResponseChunk&)> chunk_event,
+                                  std::function<Bytes(const Result<ResponseSummary>&)> last_events);
+
 struct Call {
   Service& service;
   PathNames names;
@@ -45,5 +50,6 @@ struct Route {
 
 std::span<const Route> PredictionRoutes();
 std::span<const Route> SessionRoutes();
+std::span<const Route> OpenAiRoutes();
 
 }  // namespace portent

@@ -6,7 +6,6 @@
 #include <boost/url/pct_string_view.hpp>
 
 #include "base/text.h"
-#include "formats/errors.h"
 
 namespace portent {
 namespace {
@@ -24,6 +23,7 @@ Result<void> Readiness(Call& call) {
 constexpr Route kHealthRoutes[] = {{"GET", "/healthz", Health}, {"GET", "/readyz", Readiness}};
 
 Dialect DialectOf(std::string_view path) {
+  if (path.ends_with("/completions") || path == "/v1/models") return Dialect::kOpenAi;
   return path.starts_with("/v1/projects/") || path.starts_with("/v1beta1/") ? Dialect::kGoogle : Dialect::kPlain;
 }
 
@@ -80,15 +80,9 @@ HttpResponse OtherMethodResponse(const HttpRequest& request, std::vector<std::st
 
 }  // namespace
 
-HttpResponse ErrorResponse(Dialect dialect, const Error& error) {
-  const bool may_pass = error.code == Code::kBusy || error.code == Code::kUnavailable;
-  return {.status = ToWire(error.code).http,
-          .body = dialect == Dialect::kGoogle ? EncodeErrorEnvelope(error) : EncodePlainError(error),
-          .headers = may_pass ? "Retry-After: 1\r\n" : ""};
-}
-
 Router::Router(Service& service, SitePolicy policy) : service_(service), policy_(std::move(policy)) {
-  for (const auto routes : {PredictionRoutes(), SessionRoutes(), std::span<const Route>(kHealthRoutes)}) {
+  for (const auto routes :
+       {PredictionRoutes(), SessionRoutes(), OpenAiRoutes(), std::span<const Route>(kHealthRoutes)}) {
     routes_.append_range(routes);
   }
 }
@@ -123,7 +117,7 @@ Result<void> Router::Serve(const HttpRequest& request, Call& call) const {
   if (other_methods.empty()) {
     return Fail(Code::kNotFound,
                 "there is no route {}; models answer at /v1/projects/PROJECT/models/MODEL:predict, "
-                "/v1/models/MODEL:infer and /v1/models/MODEL/sessions",
+                "/v1/models/MODEL:infer, /v1/models/MODEL/sessions and /v1/chat/completions",
                 Quoted(request.path));
   }
   call.answer.exchange->Send(OtherMethodResponse(request, std::move(other_methods)));

@@ -38,8 +38,8 @@ class Registry {
     const std::lock_guard lock(mutex_);
     const auto found = entries_.find(id);
     if (found == entries_.end() || HasExpired(found->second, now)) {
-      return Fail(Code::kNotFound, "there is no {} {}: it has ended, or went unused for {} minutes; start another",
-                  noun_, Quoted(id), std::chrono::duration_cast<std::chrono::minutes>(idle_timeout_).count());
+      return Fail(Code::kNotFound, "there is no {} {}: it has ended, or went unused for {} seconds; start another",
+                  noun_, Quoted(id), std::chrono::duration<double>(idle_timeout_).count());
     }
     found->second.last_used = now;
     return found->second.item;

@@ -1,5 +1,6 @@
 #include "service/service.h"
 
+#include "catalog/performance.h"
 #include "formats/cloud_ml.h"
 #include "formats/edge.h"
 
@@ -46,13 +47,14 @@ struct Service::Prediction {
   }
 };
 
-Service::Service(const Catalog& catalog, std::string project, const Limits& limits, size_t threads)
+Service::Service(const Catalog& catalog, Options options)
     : catalog_(catalog),
-      project_(std::move(project)),
-      limits_(limits),
-      sessions_("session", limits.max_sessions, limits.session_idle_timeout),
-      handles_("handle", limits.max_sessions, limits.session_idle_timeout),
-      codecs_(threads) {}
+      project_(std::move(options.project)),
+      limits_(options.limits),
+      state_(std::move(options.state)),
+      sessions_("session", limits_.max_sessions, limits_.session_idle_timeout),
+      handles_("handle", limits_.max_sessions, limits_.session_idle_timeout),
+      codecs_(options.threads) {}
 
 template <class Kind>
 Result<std::shared_ptr<Kind>> Service::Find(const ModelName& name) const {
@@ -95,26 +97,21 @@ void Service::DecodeAndSubmit(std::unique_ptr<Prediction> prediction, const Byte
   }
 }
 
-bool Service::Handle::IsBusy() {
-  const std::lock_guard lock(mutex);
-  return !session.expired();
-}
-
-Result<std::string> Service::LoadHandle(const ModelName& name) {
-  return handles_.Add(std::make_shared<Handle>(PORTENT_TRY(Find<LanguageModel>(name))));
+Result<Service::LoadedHandle> Service::LoadHandle(const ModelName& name) {
+  const auto model = PORTENT_TRY(Find<LanguageModel>(name));
+  std::string id = PORTENT_TRY(handles_.Add(std::make_shared<Handle>(model)));
+  return LoadedHandle{std::move(id), model->SafetyCategories()};
 }
 
 Result<std::string> Service::StartSession(const ModelName& name, const std::optional<std::string>& handle_id) {
   const auto model = PORTENT_TRY(Find<LanguageModel>(name));
-  const auto session = std::make_shared<Session>(*model);
-  if (!handle_id) return sessions_.Add(session);
+  if (!handle_id) return sessions_.Add(std::make_shared<ModelSession>(*model));
 
   const auto handle = PORTENT_TRY(handles_.Use(*handle_id));
-  if (handle->model != model) return Fail(Code::kInvalid, "that handle is not on the model {}", Quoted(name.model));
+  if (handle->model() != model) return Fail(Code::kInvalid, "that handle is not on the model {}", Quoted(name.model));
   const std::lock_guard lock(handle->mutex);
-  std::ignore = DeleteSession(handle->session_id);  // It may be gone already.
-  handle->session_id = PORTENT_TRY(sessions_.Add(session));
-  handle->session = session;
+  std::ignore = sessions_.Remove(handle->session_id);  // It may be gone already.
+  handle->session_id = PORTENT_TRY(sessions_.Add(handle->StartSession()));
   return handle->session_id;
 }
 
@@ -123,17 +120,31 @@ Result<void> Service::DeleteSession(std::string_view id) {
   return {};
 }
 
-Result<void> Service::AddContext(std::string_view id, InputOptions input, std::stop_token stop,
-                                 Session::ContextDone done) {
+Result<void> Service::Clone(std::string_view id, std::stop_token stop, ModelSession::Done<std::string> done) {
   const auto session = PORTENT_TRY(sessions_.Use(id));
-  return session->AddContext(std::move(input), {Clock::now() + limits_.text_timeout, std::move(stop)}, std::move(done));
+  return session->Clone(TextPatience(std::move(stop)), [this, done = std::move(done)](const auto& clone) mutable {
+    done(clone.and_then([&](const std::shared_ptr<ModelSession>& copy) { return sessions_.Add(copy); }));
+  });
 }
 
-Result<void> Service::Execute(std::string_view id, InputOptions input, std::stop_token stop,
-                              Session::Responder responder) {
-  const auto session = PORTENT_TRY(sessions_.Use(id));
-  return session->Execute(std::move(input), {Clock::now() + limits_.text_timeout, std::move(stop)},
-                          std::move(responder));
+Result<void> Service::ExecuteOnce(const ModelName& name, InputOptions input, std::stop_token stop,
+                                  ModelSession::Responder responder) {
+  const auto session = std::make_shared<ModelSession>(*PORTENT_TRY(Find<LanguageModel>(name)));
+  return session->Execute(std::move(input), TextPatience(std::move(stop)), std::move(responder));
+}
+
+void Service::EstimatePerformance(std::stop_token stop, ModelSession::Done<DevicePerformance> done) {
+  if (!IsReady()) return done(Fail(Code::kUnavailable, "the models are still loading; try again shortly"));
+  Result<std::shared_ptr<LanguageModel>> largest =
+      Fail(Code::kNotFound, "no language model is served, so there is none to time");
+  for (const std::string& name : LanguageModelNames()) {
+    auto model = Find<LanguageModel>({.model = name});
+    if (!largest || (model && (*model)->info().parameters > (*largest)->info().parameters)) largest = std::move(model);
+  }
+  if (!largest) return done(Unmeasured(largest.error()));
+  measurer_.Post([this, model = *largest, patience = TextPatience(std::move(stop)), done = std::move(done)] mutable {
+    done(RecallOrMeasurePerformance(*model, state_, patience));
+  });
 }
 
 }  // namespace portent

@@ -107,6 +107,12 @@ void WriteString(std::string_view text, Bytes& out) {
   WriteUtf8(ToValidUtf8(text), out);
 }
 
+std::string JsonString(std::string_view text) {
+  Bytes out;
+  WriteString(text, out);
+  return std::string(out.view());
+}
+
 void WriteKey(std::string_view key, Bytes& out) {
   WriteString(key, out);
   out.Append(':');

@@ -9,6 +9,7 @@ namespace portent {
 
 // A JSON string. Bytes that aren't UTF-8 become U+FFFD, so this is for names and messages, not for data.
 void WriteString(std::string_view text, Bytes& out);
+std::string JsonString(std::string_view text);
 
 // Writes "key": with its colon.
 void WriteKey(std::string_view key, Bytes& out);

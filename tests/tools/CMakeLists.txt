@@ -5,4 +5,7 @@ target_link_libraries(llama_reference PRIVATE llama nlohmann_json::nlohmann_json
 add_executable(text_tokens EXCLUDE_FROM_ALL text_tokens.cc)
 target_link_libraries(text_tokens PRIVATE portent_features)
 
-add_dependencies(tests llama_reference text_tokens)
+add_executable(public_api_test EXCLUDE_FROM_ALL public_api_test.cc)
+target_link_libraries(public_api_test PRIVATE Portent::Portent GTest::gmock_main)
+
+add_dependencies(tests llama_reference text_tokens public_api_test)

@@ -49,7 +49,9 @@ class CpuDecoder final : public Decoder {
         info_{.name = fmt::format("Portent's, on {}", kernels.target),
               .vocabulary_size = sizes_.vocabulary,
               .context_size = std::min(sizes_.context, cache_.capacity()),
-              .max_sequences = kMaxSequences},
+              .max_sequences = kMaxSequences,
+              .batch_invariant = true,
+              .parameters = weights_.parameters},
         scratch_(team_->size(), hwy::AlignedVector<float>(kMaxStepTokens * std::max(sizes_.head_size, 2 * kGroup))) {}
 
   [[nodiscard]] const DecoderInfo& info() const override { return info_; }
@@ -227,7 +229,7 @@ Result<std::unique_ptr<Decoder>> LoadCpuDecoder(const std::filesystem::path& fil
   const GgufFile gguf = PORTENT_TRY(GgufFile::Open(file));
   const Kernels& kernels = ChooseKernels();
   auto team = std::make_unique<Team>(options.threads);
-  Weights weights = PORTENT_TRY(LoadWeights(gguf, kernels, *team));
+  Weights weights = PORTENT_TRY(LoadWeights(gguf, kernels, options.trial ? nullptr : team.get()));
   return std::make_unique<CpuDecoder>(kernels, std::move(team), std::move(weights), options.kv_cache_bytes);
 }
 

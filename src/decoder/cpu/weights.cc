@@ -106,7 +106,7 @@ class TensorLoader {
   }
 
   // Lays the matrices out in the order planned, which is the order of use, so that prefetching runs on into the next.
-  Result<Pages> PackAll(const Kernels& kernels, Team& team) {
+  Result<Pages> PackAll(const Kernels& kernels, Team* team) {
     for (const ggml_tensor* tensor : file_.Tensors()) {
       if (!taken_.contains(tensor)) return Lack("the tensor {}", Quoted(tensor->name));
     }
@@ -116,8 +116,9 @@ class TensorLoader {
     std::byte* next = memory.data();
     for (const auto& [tensor, matrix] : planned_) matrix->data = std::exchange(next, next + PackedBytes(*matrix));
 
+    if (team == nullptr) return memory;
     std::atomic<bool> failed = false;
-    team.For(planned_.size(), [&](size_t index, size_t) {
+    team->For(planned_.size(), [&](size_t index, size_t) {
       if (!Pack(*planned_[index].first, *planned_[index].second, kernels)) failed = true;
     });
     if (failed) return ReadFailed();
@@ -191,7 +192,7 @@ Result<void> PlanLayer(size_t index, const ModelSizes& sizes, TensorLoader& load
 
 }  // namespace
 
-Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team& team) {
+Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* team) {
   const std::string_view architecture = file.Text("general.architecture").value_or("");
   if (architecture != "llama") return Lack("the architecture {}", Quoted(architecture));
 
@@ -202,6 +203,7 @@ Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team& 
                   .norm_epsilon = static_cast<float>(settings.Number("attention.layer_norm_rms_epsilon"))};
   if (!(weights.norm_epsilon > 0)) return Lack("a norm with no epsilon");
 
+  for (const ggml_tensor* tensor : file.Tensors()) weights.parameters += ggml_nelements(tensor);
   weights.layers.resize(sizes.layers);
   for (size_t i = 0; i < sizes.layers; ++i) PORTENT_TRY(PlanLayer(i, sizes, loader, weights.layers[i]));
   weights.rope_frequencies = PORTENT_TRY(ReadRopeFrequencies(file, sizes.head_size, settings, loader));

@@ -30,6 +30,7 @@ struct LayerWeights {
 // A model of the Llama architecture, packed for the kernels.
 struct Weights {
   ModelSizes sizes;
+  size_t parameters;
   float norm_epsilon;
   std::vector<double> rope_frequencies;  // Radians a token, for each pair in a head.
   Matrix embedding;
@@ -40,6 +41,7 @@ struct Weights {
 };
 
 // Fails with kRejected if the file holds any setting, tensor or type that our forward pass would not honour.
-Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team& team);
+// With no team to read them, the matrices stay zero.
+Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* team);
 
 }  // namespace portent

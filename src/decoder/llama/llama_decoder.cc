@@ -25,13 +25,15 @@ size_t CacheTokens(const llama_model* model, const DecoderOptions& options) {
 
 class LlamaDecoder final : public Decoder {
  public:
-  LlamaDecoder(llama_model_ptr model, llama_context_ptr context, std::string name)
+  LlamaDecoder(llama_model_ptr model, llama_context_ptr context, std::string name, size_t gpu_memory_bytes)
       : model_(std::move(model)),
         context_(std::move(context)),
         info_{.name = std::move(name),
               .vocabulary_size = static_cast<size_t>(llama_vocab_n_tokens(llama_model_get_vocab(model_.get()))),
               .context_size = std::min<size_t>(llama_model_n_ctx_train(model_.get()), llama_n_ctx_seq(context_.get())),
-              .max_sequences = llama_n_seq_max(context_.get())},
+              .max_sequences = llama_n_seq_max(context_.get()),
+              .parameters = llama_model_n_params(model_.get()),
+              .gpu_memory_bytes = gpu_memory_bytes},
         lengths_(info_.max_sequences) {}
 
   ~LlamaDecoder() override { llama_batch_free(batch_); }
@@ -99,8 +101,8 @@ class LlamaDecoder final : public Decoder {
 }  // namespace
 
 Result<std::unique_ptr<Decoder>> LoadLlamaDecoder(const std::filesystem::path& file, const DecoderOptions& options,
-                                                  std::string name) {
-  llama_model_ptr model = PORTENT_TRY(LoadLlamaModel(file, ModelParts::kEverything));
+                                                  std::string name, ggml_backend_dev_t gpu) {
+  llama_model_ptr model = PORTENT_TRY(LoadLlamaModel(file, ModelParts::kEverything, gpu));
   const auto not_causal = Fail(Code::kInvalid, "it is not a decoder-only language model, the only kind of GGUF served");
   if (llama_model_has_encoder(model.get()) || llama_model_is_diffusion(model.get()) ||
       llama_model_n_ctx_train(model.get()) <= 0) {
@@ -120,7 +122,10 @@ Result<std::unique_ptr<Decoder>> LoadLlamaDecoder(const std::filesystem::path& f
   llama_context_ptr context(llama_init_from_model(model.get(), params));
   if (!context) return Fail(Code::kInvalid, "libllama cannot run it: {}", errors.Cause());
   if (llama_get_memory(context.get()) == nullptr) return not_causal;
-  return std::make_unique<LlamaDecoder>(std::move(model), std::move(context), std::move(name));
+  size_t free = 0;
+  size_t total = 0;
+  if (gpu != nullptr) ggml_backend_dev_memory(gpu, &free, &total);
+  return std::make_unique<LlamaDecoder>(std::move(model), std::move(context), std::move(name), total);
 }
 
 }  // namespace portent

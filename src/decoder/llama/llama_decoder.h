@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ggml-backend.h>
+
 #include <filesystem>
 #include <memory>
 
@@ -8,6 +10,6 @@
 namespace portent {
 
 Result<std::unique_ptr<Decoder>> LoadLlamaDecoder(const std::filesystem::path& file, const DecoderOptions& options,
-                                                  std::string name = "libllama");
+                                                  std::string name = "libllama", ggml_backend_dev_t gpu = nullptr);
 
 }  // namespace portent

@@ -4,12 +4,12 @@
 
 namespace portent {
 
-Result<llama_model_ptr> LoadLlamaModel(const std::filesystem::path& file, ModelParts parts) {
+Result<llama_model_ptr> LoadLlamaModel(const std::filesystem::path& file, ModelParts parts, ggml_backend_dev_t gpu) {
   StartLlama();
-  ggml_backend_dev_t no_devices[] = {nullptr};
+  ggml_backend_dev_t devices[] = {gpu, nullptr};
   llama_model_params params = llama_model_default_params();
-  params.devices = no_devices;
-  params.n_gpu_layers = 0;
+  params.devices = devices;
+  params.n_gpu_layers = gpu != nullptr ? -1 : 0;  // All or none.
   params.vocab_only = parts == ModelParts::kVocabulary;
   params.use_mmap = false;  // A mapped file that is overwritten would change the weights, or crash us.
 

@@ -1,0 +1,104 @@
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "portent/on_device_model.h"
+
+namespace portent {
+namespace {
+
+std::atomic<bool> interrupted = false;
+
+// A model's text must not be able to drive the terminal, so C0 and C1 controls are shown rather than sent.
+std::string Printable(std::string_view text) {
+  std::string shown;
+  for (size_t i = 0; i < text.size(); ++i) {
+    auto byte = static_cast<uint8_t>(text[i]);
+    const bool is_c1 = byte == 0xC2 && static_cast<uint8_t>(text.at(i + 1)) < 0xA0;
+    if (is_c1) byte = text[++i];
+    const bool is_control = is_c1 || byte == 0x7F || (byte < ' ' && byte != '\n' && byte != '\t');
+    shown += is_control ? fmt::format("\\x{:02x}", byte) : std::string(1, text[i]);
+  }
+  return shown;
+}
+
+class Printer final : public StreamingResponder {
+ public:
+  void OnResponse(ResponseChunk chunk) override {
+    answer += chunk.text;
+    std::cout << Printable(chunk.text) << std::flush;
+  }
+  void OnComplete(ResponseSummary summary) override { cut_short = summary.finish_reason == FinishReason::kLength; }
+
+  std::string answer;
+  bool cut_short = false;
+};
+
+// The whole conversation is sent each time, and the cache spares reading it again. An answer that is stopped stays
+// in it, as far as it got.
+Result<void> TakeTurn(OnDeviceModel& model, InputOptions& chat, std::string question) {
+  chat.messages.push_back({"user", std::move(question)});
+  Printer printer;
+  Result<void> outcome;
+  {
+    Session session = model.StartSession();
+    const PendingCall call = session.Execute(chat, printer);
+    while (!interrupted && !call.WaitFor(std::chrono::milliseconds(10))) continue;
+    if (!interrupted) outcome = call.Wait();
+  }
+  std::cout << '\n' << std::flush;
+  if (interrupted || printer.cut_short) std::cerr << (interrupted ? "[stopped]\n" : "[out of tokens]\n");
+  outcome ? chat.messages.push_back({"assistant", std::move(printer.answer)}) : chat.messages.pop_back();
+  return outcome;
+}
+
+Result<void> Chat(OnDeviceModel model, InputOptions chat) {
+  struct sigaction on_interrupt{};  // With no SA_RESTART, so that it also abandons the line being typed.
+  on_interrupt.sa_handler = [](int /*signal*/) { interrupted = true; };
+  sigaction(SIGINT, &on_interrupt, nullptr);
+  const bool terminal = isatty(STDIN_FILENO) != 0;
+  if (terminal) std::cerr << "Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D leaves.\n";
+
+  const std::vector<Message> opening = chat.messages;
+  for (std::string line;; interrupted = false) {
+    if (terminal) std::cerr << "\n> ";
+    if (!std::getline(std::cin, line)) {
+      if (!interrupted) return {};
+      std::cin.clear();
+      std::clearerr(stdin);
+      continue;
+    }
+    if (line.ends_with('\r')) line.pop_back();
+    if (line == "/clear") {
+      chat.messages = opening;
+    } else if (const Result<void> turn = line.empty() ? Result<void>() : TakeTurn(model, chat, line); !turn) {
+      if (!terminal) return turn;
+      std::cerr << "error: " << turn.error().message << '\n';
+    }
+  }
+}
+
+}  // namespace
+
+Command DefineChat(CLI::App& app) {
+  auto flags = std::make_shared<ModelFlags>();
+  auto chat = std::make_shared<InputOptions>(InputOptions{.keep = true});
+  flags->AddTo(app);
+  const auto set_system = [chat](const std::string& prompt) { chat->messages = {{"system", prompt}}; };
+  app.add_option_function<std::string>("--system", set_system, "The system prompt")->type_name("TEXT");
+  app.add_option("--temperature", chat->temperature, "0 always takes the likeliest token")
+      ->type_name("T")
+      ->capture_default_str();
+  app.add_option("--seed", chat->seed, "Makes sampling repeatable")->type_name("N");
+  app.add_option("--max-tokens", chat->max_output_tokens, "The longest answer")->type_name("N");
+  return [flags, chat]() -> Result<void> {
+    const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, ModelsFolder(flags->state)));
+    return Chat(PORTENT_TRY(OnDeviceModel::Load(file.path, {.threads = flags->threads, .device = flags->device})),
+                *chat);
+  };
+}
+
+}  // namespace portent

@@ -1,0 +1,41 @@
+#include "cli/flags.h"
+
+#include "base/cpu_budget.h"
+
+namespace portent {
+
+CLI::Option* WithVariable(CLI::Option* option) {
+  std::string name = "PORTENT_" + option->get_single_name();
+  for (char& letter : name) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  return option->envname(name);
+}
+
+void EngineFlags::AddTo(CLI::App& app) {
+  WithVariable(
+      app.add_option("--threads", threads, "Threads for one model; by default, what affinity and cgroup allow"))
+      ->type_name("N")
+      ->check(CLI::Range(1, 1024).description(""));
+  const auto set_device = [this](const std::string& name) {
+    device = name == "auto" ? Device::kAuto : name == "cpu" ? Device::kCpu : Device::kGpu;
+  };
+  WithVariable(app.add_option_function<std::string>("--device", set_device,
+                                                    "Where models run; auto takes a discrete GPU if there is one"))
+      ->type_name("auto|cpu|gpu")
+      ->transform(CLI::IsMember({"auto", "cpu", "gpu"}, CLI::ignore_case).description(""));
+  WithVariable(app.add_option("--state", state, "Where Portent keeps what it stores"))
+      ->type_name("DIR")
+      ->capture_default_str();
+}
+
+LoadOptions EngineFlags::ToLoadOptions() const {
+  return {.threads = threads ? *threads : FindCpuBudget().threads, .device = device, .models = ModelsFolder(state)};
+}
+
+void ModelFlags::AddTo(CLI::App& app) {
+  app.add_option("model", model, "A model's file or folder, or the name it was pulled under")
+      ->type_name("MODEL")
+      ->required();
+  EngineFlags::AddTo(app);
+}
+
+}  // namespace portent

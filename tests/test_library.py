@@ -1,0 +1,50 @@
+"""The public C++ API, and the two programs that are written against it."""
+
+import os
+import signal
+import subprocess
+
+from bench.onnx_models import sentiment
+from bench.processes import BIN, PORTENT
+
+
+def test_the_api_on_a_real_model(smollm, tmp_path):
+    variables = {
+        "CHAT_MODEL": str(smollm),
+        "SAFETY_MODEL": str(sentiment()),
+        "XDG_DATA_HOME": str(tmp_path),
+        "GGML_DISABLE_VULKAN": "1",
+    }
+    result = subprocess.run(
+        [BIN / "public_api_test"], env=os.environ | variables, capture_output=True, text=True, timeout=1200
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_example_answers_from_a_document(smollm, tmp_path):
+    (tmp_path / "note.txt").write_text("The parcel goes to Lisbon on Tuesday.")
+    command = [BIN / "ask", smollm, tmp_path / "note.txt", "Which city does the parcel go to?"]
+    assert "Lisbon" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_chat_remembers_the_conversation_until_it_is_cleared(smollm, start):
+    first, second = ({"role": "user", "content": text} for text in ("My name is Ada.", "What is my name?"))
+    answers = [start().answer(messages=[first])]
+    answers += [start().answer(messages=[first, {"role": "assistant", "content": answers[0]}, second])]
+    answers += [start().answer(messages=[second])]
+    typed = "My name is Ada.\r\n\nWhat is my name?\n/clear\nWhat is my name?\n"
+    result = subprocess.run(
+        [PORTENT, "chat", smollm, "--max-tokens=12"], input=typed, capture_output=True, text=True, check=True
+    )
+    assert result.stdout == "\n".join(answers) + "\n"
+
+
+def test_ctrl_c_stops_the_answer_and_not_the_chat(smollm):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([PORTENT, "chat", smollm, "--max-tokens=400"], bufsize=0, **pipes) as chat:
+        chat.stdin.write(b"Write a very long story about a dragon.\n")
+        chat.stdout.read(1)
+        chat.send_signal(signal.SIGINT)
+        assert chat.stderr.readline() == b"[stopped]\n"
+        output, _ = chat.communicate(b"/clear\nWhat is the capital of France?\n", timeout=600)
+    assert (chat.returncode, b"Paris" in output) == (0, True)
