@@ -69,3 +69,4 @@ target_link_libraries(ask PRIVATE Portent::Portent)
 add_dependencies(tests ask)
 
 add_subdirectory(tests/tools)
+add_subdirectory(bench)

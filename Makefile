@@ -30,7 +30,7 @@ lint: test-programs env-check
 format: env-check
 	@$(CHECK)/python scripts/lint.py --format
 
-bench: build env-check env-bench
+bench: test-programs env-check env-bench
 	@$(CHECK)/python -m bench $(ARGS)
 
 configure: env-build

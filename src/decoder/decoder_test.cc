@@ -1,5 +1,5 @@
 // Our decoder against libllama's, on every instruction set that this CPU runs.
-#include <ggml-cpp.h>
+
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
@@ -9,6 +9,7 @@
 
 #include "decoder/cpu/cpu_decoder.h"
 #include "decoder/llama/llama_decoder.h"
+#include "decoder/random_gguf.h"
 
 namespace portent {
 namespace {
@@ -18,54 +19,13 @@ using Logits = std::vector<float>;
 
 constexpr uint32_t kVocabulary = 300;  // Not a whole number of groups.
 
-// A GGUF file with seeded random weights and no tokenizer.
-class RandomModel {
- public:
-  explicit RandomModel(ggml_type type, std::string architecture = "llama")
-      : type_(type), architecture_(std::move(architecture)) {
-    constexpr uint32_t kHidden = 256;
-    constexpr uint32_t kFeedForward = 512;
-    constexpr uint32_t kHead = 64;
-    constexpr uint32_t kKeys = 2 * kHead;
-    gguf_set_val_str(gguf_.get(), "general.architecture", architecture_.c_str());
-    gguf_set_val_str(gguf_.get(), "tokenizer.ggml.model", "none");
-    gguf_set_val_f32(gguf_.get(), (architecture_ + ".attention.layer_norm_rms_epsilon").c_str(), 1e-5F);
-    const std::pair<const char*, uint32_t> settings[] = {
-        {".block_count", 2},          {".embedding_length", kHidden},  {".feed_forward_length", kFeedForward},
-        {".attention.head_count", 4}, {".attention.head_count_kv", 2}, {".context_length", 1024},
-        {".vocab_size", kVocabulary}};
-    for (const auto& [key, value] : settings) gguf_set_val_u32(gguf_.get(), (architecture_ + key).c_str(), value);
-
-    Add("token_embd.weight", kHidden, kVocabulary);
-    Add("output_norm.weight", kHidden);
-    for (const std::string layer : {"blk.0.", "blk.1."}) {
-      for (const char* name : {"attn_norm.weight", "ffn_norm.weight"}) Add(layer + name, kHidden);
-      for (const char* name : {"attn_q.weight", "attn_output.weight"}) Add(layer + name, kHidden, kHidden);
-      for (const char* name : {"attn_k.weight", "attn_v.weight"}) Add(layer + name, kHidden, kKeys);
-      for (const char* name : {"ffn_gate.weight", "ffn_up.weight"}) Add(layer + name, kHidden, kFeedForward);
-      Add(layer + "ffn_down.weight", kFeedForward, kHidden);
-    }
-    gguf_write_to_file(gguf_.get(), file.c_str(), /*only_meta=*/false);
+struct RandomModel {
+  explicit RandomModel(ggml_type type, const char* architecture = "llama") {
+    RandomGguf({.architecture = architecture, .type = type, .vocabulary = kVocabulary}).Write(file);
   }
   ~RandomModel() { std::filesystem::remove(file); }
 
   const std::filesystem::path file = fmt::format("{}/portent-{}.gguf", testing::TempDir(), getpid());
-
- private:
-  void Add(const std::string& name, int64_t columns, int64_t rows = 1) {
-    std::normal_distribution<float> normal(rows == 1 ? 1 : 0, rows == 1 ? 0.2F : 0.06F);
-    std::vector<float> values(rows * columns);
-    for (float& value : values) value = normal(random_);
-    ggml_tensor* tensor = ggml_new_tensor_2d(memory_.get(), rows == 1 ? GGML_TYPE_F32 : type_, columns, rows);
-    ggml_quantize_chunk(tensor->type, values.data(), tensor->data, 0, rows, columns, nullptr);
-    gguf_add_tensor(gguf_.get(), ggml_set_name(tensor, name.c_str()));
-  }
-
-  ggml_type type_;
-  std::string architecture_;
-  std::mt19937 random_{1};
-  ggml_context_ptr memory_{ggml_init({.mem_size = size_t{16} << 20})};
-  gguf_context_ptr gguf_{gguf_init_empty()};
 };
 
 Tokens RandomTokens(size_t count, uint32_t seed = 2) {
@@ -140,8 +100,19 @@ TEST_P(DecoderTest, ForksThatShareAStepEachGetTheBitsTheyWouldAlone) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Types, DecoderTest,
-                         testing::Values(GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0),
+                         testing::Values(GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0,
+                                         GGML_TYPE_Q4_1, GGML_TYPE_Q5_0, GGML_TYPE_Q5_1, GGML_TYPE_Q4_K, GGML_TYPE_Q5_K,
+                                         GGML_TYPE_Q6_K),
                          [](const auto& type) { return ggml_type_name(type.param); });
+
+TEST(Decoders, AgreeOnEachArchitecture) {
+  for (const char* architecture : {"qwen2", "qwen3"}) {
+    const RandomModel model(GGML_TYPE_F32, architecture);
+    const Tokens tokens = RandomTokens(100);
+    const Logits expected = Read(*LoadLlamaDecoder(model.file, {}).value(), 0, tokens);
+    EXPECT_LT(RelativeError(Read(*LoadCpuDecoder(model.file, {}).value(), 0, tokens), expected), 0.004) << architecture;
+  }
+}
 
 TEST(Decoders, ATrimmedSequenceForgetsItsTailAndLeavesItsForkAlone) {
   const RandomModel model(GGML_TYPE_F32);

@@ -8,4 +8,7 @@ target_link_libraries(text_tokens PRIVATE portent_features)
 add_executable(public_api_test EXCLUDE_FROM_ALL public_api_test.cc)
 target_link_libraries(public_api_test PRIVATE Portent::Portent GTest::gmock_main)
 
-add_dependencies(tests llama_reference text_tokens public_api_test)
+add_executable(decoder_logits EXCLUDE_FROM_ALL decoder_logits.cc)
+target_link_libraries(decoder_logits PRIVATE portent_decoder)
+
+add_dependencies(tests llama_reference decoder_logits text_tokens public_api_test)

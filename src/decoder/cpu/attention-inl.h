@@ -5,9 +5,7 @@ HWY_INLINE void Weigh(float* scores, size_t visible, size_t width, float* notes)
   const float largest = Largest(scores, visible);
   auto sum = hn::Zero(kFloats);
   for (size_t i = 0; i < width; i += kLanes) {
-    // The floor keeps weights clear of subnormal numbers, which are slow.
-    const auto below = hn::Max(hn::Sub(LoadAsFloats(scores + i), hn::Set(kFloats, largest)), hn::Set(kFloats, -60));
-    auto weights = hn::Exp(kFloats, below);
+    auto weights = PowerOfTwo(LoadAsFloats(scores + i) - hn::Set(kFloats, largest));
     if (i + kLanes > visible) weights = hn::IfThenElseZero(hn::FirstN(kFloats, std::max(visible, i) - i), weights);
     hn::StoreU(weights, kFloats, scores + i);
     sum = hn::Add(sum, weights);
@@ -28,25 +26,33 @@ inline void Attend(const SpanAttention& span) {
     const size_t tokens = std::ranges::max(visible);
     float* partials = span.partials + first * partial_size;
 
-    for (size_t token = 0; token < tokens; token += kBlockTokens) {
-      MultiplyFloats<hwy::float16_t>({span.queries + first * size, size}, rows,
-                                     {halves(span.blocks[token / kBlockTokens]), kBlockTokens}, size, kBlockTokens,
-                                     {scores + token, kSpanTokens});
+    // All the keys are read, then all the values. Each block's part is fetched while the one before it is in use.
+    const size_t blocks = (tokens + kBlockTokens - 1) / kBlockTokens;
+    const auto part = [&](size_t index) {
+      return halves(index < 2 * blocks ? span.blocks[index % blocks] + index / blocks * size * kBlockTokens
+                                       : span.next);
+    };
+    const auto after = [&](size_t index) { return first == 0 ? part(index + 1) : nullptr; };
+
+    for (size_t block = 0; block < blocks; ++block) {
+      MultiplyFloats({span.queries + first * size, size}, rows, Strided{part(block), kBlockTokens}, size, kBlockTokens,
+                     {scores + block * kBlockTokens, kSpanTokens}, after(block));
     }
     for (size_t row = 0; row < rows; ++row) {
       Weigh(scores + row * kSpanTokens, visible[row], tokens, partials + row * partial_size + size);
     }
-    for (size_t token = 0; token < tokens; token += kBlockTokens) {
-      MultiplyFloats<hwy::float16_t>({scores + token, kSpanTokens}, rows,
-                                     {halves(span.blocks[token / kBlockTokens] + size * kBlockTokens), size},
-                                     std::min(kBlockTokens, tokens - token), size, {partials, partial_size, token > 0});
+    for (size_t block = 0; block < blocks; ++block) {
+      const size_t token = block * kBlockTokens;
+      MultiplyFloats({scores + token, kSpanTokens}, rows, Strided{part(blocks + block), size},
+                     std::min(kBlockTokens, tokens - token), size, {partials, partial_size, token > 0},
+                     after(blocks + block));
     }
   }
 }
 
 inline void FoldAttention(const float* partial, size_t size, float* total) {
   const float rise = partial[size + kPartialMax] - total[size + kPartialMax];
-  const float shrink = std::exp(-std::abs(rise));
+  const float shrink = std::exp2(-std::abs(rise));
   const float old_share = rise > 0 ? shrink : 1;
   const float new_share = rise > 0 ? 1 : shrink;
   for (size_t i = 0; i < size; i += kLanes) {

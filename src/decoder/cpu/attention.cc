@@ -113,7 +113,11 @@ void Attention::AttendSpan(const Tokens& tokens, size_t layer, size_t kv_head, s
   HeadBlock blocks[kSpanBlocks] = {};
   std::ranges::transform(SpanBlocks(tokens[0], span), blocks,
                          [&](auto block) { return cache_.Head(block, layer, kv_head); });
-  kernels_.attend({scratch.queries.data(), scratch.visible, blocks, sizes_.head_size, partials});
+  const auto all = cache_.Blocks(places_[tokens[0]].sequence);
+  const size_t next = (span + 1) * kSpanBlocks;
+  HeadBlock next_block = next < all.size() ? cache_.Head(all[next], layer, kv_head)
+                                           : cache_.Head(all[0], layer, (kv_head + 1) % sizes_.kv_heads);
+  kernels_.attend({scratch.queries.data(), scratch.visible, blocks, next_block, sizes_.head_size, partials});
 }
 
 void Attention::AttendPrompt(const Tokens& tokens, size_t layer, size_t kv_head, Scratch& scratch,

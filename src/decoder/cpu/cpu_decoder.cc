@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "decoder/cpu/attention.h"
 
@@ -118,11 +119,15 @@ class CpuDecoder final : public Decoder {
     kernels_.read_row(weights_.embedding, tokens_[token], state_[token]);
     float* cosines = turns_[token];
     float* sines = cosines + sizes_.head_size;
-    for (size_t i = 0; i < sizes_.head_size; i += 2) {
-      const double angle = static_cast<double>(places_[token].position) * weights_.rope_frequencies[i / 2];
-      cosines[i] = cosines[i + 1] = static_cast<float>(std::cos(angle));
-      sines[i + 1] = static_cast<float>(std::sin(angle));
-      sines[i] = -sines[i + 1];
+    const size_t pairs = sizes_.head_size / 2;
+    const bool neighbours = weights_.rope_pairs == HeadSteps::Pairs::kNeighbours;
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      const double angle = static_cast<double>(places_[token].position) * weights_.rope_frequencies[pair];
+      const size_t first = neighbours ? 2 * pair : pair;
+      const size_t second = first + (neighbours ? 1 : pairs);
+      cosines[first] = cosines[second] = static_cast<float>(std::cos(angle));
+      sines[second] = static_cast<float>(std::sin(angle));
+      sines[first] = -sines[second];
     }
   }
 
@@ -136,35 +141,35 @@ class CpuDecoder final : public Decoder {
     });
   }
 
-  void ProjectHead(const Matrix& matrix, size_t head, Outputs out) {
-    const size_t groups = sizes_.head_size / kGroup;
-    for (size_t i = 0; i < groups; ++i, out.values += kGroup) {
-      kernels_.multiply(matrix, head * groups + i, normalized_.At(), tokens_.size(), out);
+  void ProjectHead(const Projection& projection, size_t head, HeadSteps steps, Outputs out) {
+    const size_t size = sizes_.head_size;
+    for (size_t row = 0; row < size; row += kGroup) {
+      kernels_.multiply(projection.matrix, (head * size + row) / kGroup, normalized_.At(), tokens_.size(),
+                        {out.values + row, out.stride});
+    }
+    if (!projection.bias.empty()) steps.bias = &projection.bias[head * size];
+    if (!projection.head_norm.empty()) steps.norm = projection.head_norm.data();
+    steps.norm_epsilon = weights_.norm_epsilon;
+    for (size_t token = 0; token < tokens_.size(); ++token) {
+      kernels_.finish_head(out.values + token * out.stride, size, steps, turns_[token]);
     }
   }
 
   void ComputeQueries(const LayerWeights& layer, size_t head) {
-    const size_t size = sizes_.head_size;
-    const float scale = 1 / std::sqrt(static_cast<float>(size));
-    ProjectHead(layer.query, head, queries_.At(head * size));
-    for (size_t token = 0; token < tokens_.size(); ++token) {
-      kernels_.rotate(queries_[token] + head * size, turns_[token], scale, size);
-    }
+    const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(sizes_.head_size));
+    ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale},
+                queries_.At(head * sizes_.head_size));
   }
 
   void CacheHead(size_t layer, size_t kv_head, bool keys, float* scratch) {
     const size_t size = sizes_.head_size;
-    ProjectHead(keys ? weights_.layers[layer].key : weights_.layers[layer].value, kv_head, {scratch, size});
+    ProjectHead(keys ? weights_.layers[layer].key : weights_.layers[layer].value, kv_head,
+                {.rotation = keys ? weights_.rope_pairs : HeadSteps::Pairs::kNone}, {scratch, size});
     for (size_t token = 0; token < tokens_.size(); ++token, scratch += size) {
       const auto [sequence, position] = places_[token];
       HeadBlock block = cache_.Head(cache_.Blocks(sequence)[position / kBlockTokens], layer, kv_head);
       const size_t slot = position % kBlockTokens;
-      if (keys) {
-        kernels_.rotate(scratch, turns_[token], 1, size);
-        kernels_.to_halves(scratch, size, block + slot, kBlockTokens);
-      } else {
-        kernels_.to_halves(scratch, size, block + (kBlockTokens + slot) * size, 1);
-      }
+      kernels_.to_halves(scratch, size, block + (keys ? slot : (kBlockTokens + slot) * size), keys ? kBlockTokens : 1);
     }
   }
 

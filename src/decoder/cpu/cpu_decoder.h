@@ -7,8 +7,8 @@
 
 namespace portent {
 
-// Our forward pass, for the Llama architecture in Q8_0, F16, BF16 and F32. A token's logits do not depend on what
-// else is in its step, on how its prompt was sliced or on the number of threads.
+// Our forward pass, for the architectures in weights.cc and the types in weight_format.h. A token's logits do not
+// depend on what else is in its step, on how its prompt was sliced or on the number of threads.
 // Fails with kRejected, and the reason, for a sound file that it doesn't implement.
 Result<std::unique_ptr<Decoder>> LoadCpuDecoder(const std::filesystem::path& file, const DecoderOptions& options);
 

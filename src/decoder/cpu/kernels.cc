@@ -2,9 +2,11 @@
 #include "decoder/cpu/kernels.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decoder/cpu/kernels.cc"
@@ -13,7 +15,6 @@
 #include <hwy/highway.h>
 
 #include <hwy/contrib/algo/find-inl.h>
-#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace portent::HWY_NAMESPACE {
@@ -22,6 +23,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 // In order of dependence.
 #include "decoder/cpu/vectors-inl.h"
 
+#include "decoder/cpu/tiles-inl.h"
+
+#include "decoder/cpu/quantized-inl.h"
+
 #include "decoder/cpu/multiply-inl.h"
 
 #include "decoder/cpu/attention-inl.h"
@@ -29,13 +34,13 @@ namespace hn = hwy::HWY_NAMESPACE;
 const Kernels* TargetKernels() {
   static const Kernels kernels{
       .target = hwy::TargetName(HWY_TARGET),
-      .pack = Pack,
+      .panel_shape = {kPanelRows, kHasByteDotProduct},
       .read_row = ReadRow,
       .multiply = Multiply,
       .normalize = Normalize,
       .gate = Gate,
       .finish_attention = FinishAttention,
-      .rotate = Rotate,
+      .finish_head = FinishHead,
       .to_halves = ToHalves,
       .attend = Attend,
       .fold_attention = FoldAttention,

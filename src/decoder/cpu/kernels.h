@@ -4,42 +4,24 @@
 #include <cstdint>
 #include <span>
 
+#include "decoder/cpu/weight_format.h"
+
 // The arithmetic of the forward pass. Each sum is taken in an order that depends only on the model's sizes and the
 // token's position, so a token's result is the same whatever else is in the step.
 namespace portent {
-
-// Weights are quantized, activations are quantized, and rows are shared out, in groups of this many.
-inline constexpr size_t kGroup = 32;
 
 // The tokens in a block of the KV cache, and the blocks that attention takes one softmax over.
 inline constexpr size_t kBlockTokens = 64;
 inline constexpr size_t kSpanBlocks = 4;
 inline constexpr size_t kSpanTokens = kSpanBlocks * kBlockTokens;
 
-using Half = uint16_t;  // The bits of an IEEE half-precision float.
-
-enum class WeightType { kF32, kF16, kBf16, kQ8 };
-
-// The bytes that kGroup weights take, in a file and packed alike.
-constexpr size_t GroupBytes(WeightType type) {
-  return type == WeightType::kQ8 ? kGroup + sizeof(Half) : kGroup * (type == WeightType::kF32 ? 4 : 2);
-}
-
-// Weights as Kernels::pack lays them out, padded with zeros to a whole number of groups of rows.
-struct Matrix {
-  WeightType type = WeightType::kF32;
-  size_t rows = 0;
-  size_t columns = 0;
-  std::byte* data = nullptr;
-
-  [[nodiscard]] size_t row_bytes() const { return columns / kGroup * GroupBytes(type); }
-  [[nodiscard]] size_t row_groups() const { return (rows + kGroup - 1) / kGroup; }
-};
-
 struct QuantizedGroup {
   int8_t values[kGroup];
   float scale;
-  int32_t offset;  // Cancels the 128 that some instruction sets need added to each weight.
+  float scaled_sum;
+  // -128 times the sum of the values, and of each half of them, which cancels a bias in the weights.
+  int32_t offset;
+  int32_t half_offsets[2];
 };
 
 // The input of a matrix: a row for each token, both as floats and quantized.
@@ -69,20 +51,32 @@ inline constexpr size_t kPartialSum = 1;
 constexpr size_t PartialSize(size_t head_size) { return head_size + 16; }
 
 struct SpanAttention {
-  const float* queries;             // [rows][head size]
+  const float* queries;             // [rows][head size], scaled so that a weight is 2 to the power of its score.
   std::span<const size_t> visible;  // For each row, how many of the span's tokens it may see.
   std::span<const HeadBlock> blocks;
+  HeadBlock next;  // The block likely to be read after these, or null.
   size_t head_size;
   float* partials;  // [rows][PartialSize]
 };
 
-// The kernels for one instruction set. A matrix must be used with the set that packed it. Sizes are multiples of
+// What becomes of a query, key or value after its projection, in this order.
+struct HeadSteps {
+  enum class Pairs { kNone, kNeighbours, kHalves };
+
+  const float* bias = nullptr;
+  const float* norm = nullptr;
+  float norm_epsilon = 0;
+  Pairs rotation = Pairs::kNone;
+  float scale = 1;  // Only with a rotation.
+};
+
+// The kernels for one instruction set. A matrix must be packed for the set that uses it. Sizes are multiples of
 // kGroup.
 struct Kernels {
   const char* target;
 
-  // Fills a group of rows from their bytes in a GGUF file.
-  void (*pack)(const std::byte* file_rows, const Matrix& matrix, size_t row_group);
+  PanelShape panel_shape;
+
   void (*read_row)(const Matrix& matrix, size_t row, float* out);
   // A group of the matrix's rows times each of `tokens` inputs.
   void (*multiply)(const Matrix& matrix, size_t row_group, Activations inputs, size_t tokens, Outputs outputs);
@@ -92,8 +86,8 @@ struct Kernels {
   void (*gate)(const float* gates, const float* ups, size_t size, Activations out);
   void (*finish_attention)(const float* partial, size_t size, Activations out);
 
-  // Scales, and turns each pair of neighbours. `turns` holds a cosine for each element, then a signed sine for each.
-  void (*rotate)(float* head, const float* turns, float scale, size_t size);
+  // `turns` holds a cosine for each element, then a signed sine for each.
+  void (*finish_head)(float* head, size_t size, const HeadSteps& steps, const float* turns);
   void (*to_halves)(const float* input, size_t size, Half* out, size_t out_stride);
   void (*attend)(const SpanAttention& span);
   void (*fold_attention)(const float* partial, size_t size, float* total);

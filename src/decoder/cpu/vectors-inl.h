@@ -8,8 +8,8 @@ inline constexpr Ints kInts;
 inline constexpr size_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// x86's dot product of bytes takes one side unsigned, so there weights are stored with 128 added.
-inline constexpr bool kUnsignedWeights = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+// x86's dot product of bytes, VNNI, which takes one side unsigned.
+inline constexpr bool kHasByteDotProduct = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
 
 template <class T>
 HWY_INLINE FloatVector LoadAsFloats(const T* from) {
@@ -20,6 +20,20 @@ HWY_INLINE FloatVector LoadAsFloats(const T* from) {
   }
 }
 
+// 2 to the power of x, to about one part in five million. Clamping x keeps results clear of subnormal numbers, which
+// are slow, and of infinity.
+HWY_INLINE FloatVector PowerOfTwo(FloatVector x) {
+  x = hn::Clamp(x, hn::Set(kFloats, -90), hn::Set(kFloats, 120));
+  const auto shifted = x + hn::Set(kFloats, 0x1.8p23F);  // Leaves the nearest integer in the low bits.
+  const auto fraction = x - (shifted - hn::Set(kFloats, 0x1.8p23F));
+  auto power = hn::Set(kFloats, 0.00132647271F);
+#pragma GCC unroll 5
+  for (const float coefficient : {0.00967151286F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F}) {
+    power = hn::MulAdd(power, fraction, hn::Set(kFloats, coefficient));
+  }
+  return hn::BitCast(kFloats, hn::BitCast(kInts, power) + hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
+}
+
 HWY_INLINE void Quantize(Activations row, size_t size) {
   const hn::Rebind<int8_t, Floats> bytes;
   for (size_t first = 0; first < size; first += kGroup) {
@@ -27,17 +41,25 @@ HWY_INLINE void Quantize(Activations row, size_t size) {
     QuantizedGroup& group = row.groups[first / kGroup];
     auto largest = hn::Zero(kFloats);
     for (size_t i = 0; i < kGroup; i += kLanes) largest = hn::Max(largest, hn::Abs(LoadAsFloats(values + i)));
-    // The floor keeps the division finite for a group of zeros.
-    largest = hn::Max(hn::MaxOfLanes(kFloats, largest), hn::Set(kFloats, 1e-30F));
+    // The floor keeps the division finite for a group of zeros. In this order, x86 passes on the NaN of a corrupt
+    // model.
+    largest = hn::Max(hn::Set(kFloats, 1e-30F), hn::MaxOfLanes(kFloats, largest));
     const auto factor = hn::Div(hn::Set(kFloats, 127), largest);
-    auto sum = hn::Zero(kInts);
+    auto sums = hn::Zero(kInts);  // The first half's in the low 16 bits, and the second's above.
+#pragma GCC unroll 8
     for (size_t i = 0; i < kGroup; i += kLanes) {
       const auto rounded = hn::NearestInt(hn::Mul(LoadAsFloats(values + i), factor));
       hn::StoreU(hn::DemoteTo(bytes, rounded), bytes, group.values + i);
-      sum = hn::Add(sum, rounded);
+      sums = sums + (i < kGroup / 2 ? rounded : hn::ShiftLeft<16>(rounded));
     }
+    const int32_t both = hn::ReduceSum(kInts, sums);
+    const int32_t low = static_cast<int16_t>(both);
+    const int32_t high = (both - low) >> 16;
     group.scale = hn::GetLane(largest) * (1.0F / 127);
-    group.offset = kUnsignedWeights ? hn::ReduceSum(kInts, hn::Neg(hn::ShiftLeft<7>(sum))) : 0;
+    group.scaled_sum = group.scale * static_cast<float>(low + high);
+    group.offset = -128 * (low + high);
+    group.half_offsets[0] = -128 * low;
+    group.half_offsets[1] = -128 * high;
   }
 }
 
@@ -48,32 +70,51 @@ HWY_INLINE void Produce(Activations out, size_t size, const Compute& compute) {
   Quantize(out, size);
 }
 
-inline void Normalize(const float* input, const float* weights, float epsilon, size_t size, Activations out) {
+HWY_INLINE FloatVector InverseRootMeanSquare(const float* input, size_t size, float epsilon) {
   auto squares = hn::Zero(kFloats);
   for (size_t i = 0; i < size; i += kLanes) {
     squares = hn::MulAdd(LoadAsFloats(input + i), LoadAsFloats(input + i), squares);
   }
-  const float mean = hn::ReduceSum(kFloats, squares) / static_cast<float>(size);
-  const auto scale = hn::Set(kFloats, 1 / std::sqrt(mean + epsilon));
-  Produce(out, size, [&](size_t i) HWY_ATTR {
-    return hn::Mul(hn::Mul(LoadAsFloats(input + i), scale), LoadAsFloats(weights + i));
-  });
+  return hn::Set(kFloats, 1 / std::sqrt(hn::ReduceSum(kFloats, squares) / static_cast<float>(size) + epsilon));
+}
+
+inline void Normalize(const float* input, const float* weights, float epsilon, size_t size, Activations out) {
+  const auto scale = InverseRootMeanSquare(input, size, epsilon);
+  Produce(out, size, [&](size_t i) HWY_ATTR { return LoadAsFloats(input + i) * scale * LoadAsFloats(weights + i); });
 }
 
 // SiLU(gate) * up.
 inline void Gate(const float* gates, const float* ups, size_t size, Activations out) {
   Produce(out, size, [&](size_t i) HWY_ATTR {
     const auto gate = LoadAsFloats(gates + i);
-    const auto decay = hn::Exp(kFloats, hn::Min(hn::Neg(gate), hn::Set(kFloats, 80)));
-    return hn::Div(hn::Mul(gate, LoadAsFloats(ups + i)), hn::Add(hn::Set(kFloats, 1), decay));
+    const auto decay = PowerOfTwo(gate * hn::Set(kFloats, -std::numbers::log2e_v<float>));
+    return gate * LoadAsFloats(ups + i) / (hn::Set(kFloats, 1) + decay);
   });
 }
 
-inline void Rotate(float* head, const float* turns, float scale, size_t size) {
-  for (size_t i = 0; i < size; i += kLanes) {
-    const auto values = hn::Mul(LoadAsFloats(head + i), hn::Set(kFloats, scale));
-    const auto across = hn::Mul(hn::Reverse2(kFloats, values), LoadAsFloats(turns + size + i));
-    hn::StoreU(hn::MulAdd(values, LoadAsFloats(turns + i), across), kFloats, head + i);
+inline void FinishHead(float* head, size_t size, const HeadSteps& steps, const float* turns) {
+  const auto at = [&](size_t i) HWY_ATTR { return LoadAsFloats(head + i); };
+  if (steps.bias != nullptr) {
+    for (size_t i = 0; i < size; i += kLanes) hn::StoreU(at(i) + LoadAsFloats(steps.bias + i), kFloats, head + i);
+  }
+  if (steps.norm != nullptr) {
+    const auto scale = InverseRootMeanSquare(head, size, steps.norm_epsilon);
+    for (size_t i = 0; i < size; i += kLanes) {
+      hn::StoreU(at(i) * scale * LoadAsFloats(steps.norm + i), kFloats, head + i);
+    }
+  }
+  const auto turn = [&](size_t i, FloatVector own, FloatVector partner) HWY_ATTR {
+    const auto turned = hn::MulAdd(own, LoadAsFloats(turns + i), partner * LoadAsFloats(turns + size + i));
+    hn::StoreU(turned * hn::Set(kFloats, steps.scale), kFloats, head + i);
+  };
+  if (steps.rotation == HeadSteps::Pairs::kNeighbours) {
+    for (size_t i = 0; i < size; i += kLanes) turn(i, at(i), hn::Reverse2(kFloats, at(i)));
+  } else if (steps.rotation == HeadSteps::Pairs::kHalves) {
+    for (size_t i = 0; i < size / 2; i += kLanes) {
+      const auto first = at(i);
+      turn(i, first, at(size / 2 + i));
+      turn(size / 2 + i, at(size / 2 + i), first);
+    }
   }
 }
 

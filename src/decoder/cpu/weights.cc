@@ -17,7 +17,7 @@ std::unexpected<Error> Lack(fmt::format_string<Args...> what, Args&&... args) {
 // The architecture's settings. It remembers which were asked for, since any other might change the arithmetic.
 class Settings {
  public:
-  explicit Settings(const GgufFile& file) : file_(file) {}
+  Settings(const GgufFile& file, std::string_view architecture) : file_(file), architecture_(architecture) {}
 
   double Number(std::string_view name, double fallback = 0) {
     const std::string key = Key(name);
@@ -37,16 +37,17 @@ class Settings {
 
   [[nodiscard]] Result<void> CheckAllUnderstood() const {
     for (const std::string_view key : file_.Keys()) {
-      const bool matters = key.starts_with("llama.") || key.starts_with("split.");
+      const bool matters = key.starts_with(Key("")) || key.starts_with("split.");
       if (matters && !understood_.contains(key)) return Lack("the setting {}", Quoted(key));
     }
     return {};
   }
 
  private:
-  static std::string Key(std::string_view name) { return fmt::format("llama.{}", name); }
+  [[nodiscard]] std::string Key(std::string_view name) const { return fmt::format("{}.{}", architecture_, name); }
 
   const GgufFile& file_;
+  std::string_view architecture_;
   std::set<std::string, std::less<>> understood_;
 };
 
@@ -75,14 +76,6 @@ Result<ModelSizes> ReadSizes(const GgufFile& file, Settings& settings) {
   return sizes;
 }
 
-std::optional<WeightType> FindWeightType(ggml_type type) {
-  if (type == GGML_TYPE_F32) return WeightType::kF32;
-  if (type == GGML_TYPE_F16) return WeightType::kF16;
-  if (type == GGML_TYPE_BF16) return WeightType::kBf16;
-  if (type == GGML_TYPE_Q8_0) return WeightType::kQ8;
-  return std::nullopt;
-}
-
 // Checks every tensor before any matrix is read, so that a file for libllama costs no time here.
 class TensorLoader {
  public:
@@ -96,11 +89,13 @@ class TensorLoader {
     return values;
   }
 
+  [[nodiscard]] bool Has(const std::string& name) const { return file_.Find(name) != nullptr; }
+
   Result<void> Plan(const std::string& name, size_t rows, size_t columns, Matrix& matrix) {
     const ggml_tensor* tensor = PORTENT_TRY(Take(name, rows, columns));
-    const auto type = FindWeightType(tensor->type);
-    if (!type) return Lack("the type {}", ggml_type_name(tensor->type));
-    matrix = {.type = *type, .rows = rows, .columns = columns};
+    const WeightFormat* format = FindWeightFormat(tensor->type);
+    if (format == nullptr) return Lack("the type {}", ggml_type_name(tensor->type));
+    matrix = {.format = format, .rows = rows, .columns = columns};
     planned_.emplace_back(tensor, &matrix);
     return {};
   }
@@ -141,12 +136,12 @@ class TensorLoader {
   }
 
   [[nodiscard]] bool Pack(const ggml_tensor& tensor, const Matrix& matrix, const Kernels& kernels) const {
-    std::vector<std::byte> rows(kGroup * matrix.row_bytes());
+    std::vector<std::byte> rows(kGroup * tensor.nb[1]);
     for (size_t group = 0; group < matrix.row_groups(); ++group) {
-      const size_t bytes = std::min(kGroup, matrix.rows - group * kGroup) * matrix.row_bytes();
+      const size_t bytes = std::min(kGroup, matrix.rows - group * kGroup) * tensor.nb[1];
       if (!file_.Read(tensor, group * rows.size(), std::span(rows).first(bytes))) return false;
       std::ranges::fill(std::span(rows).subspan(bytes), std::byte{0});
-      kernels.pack(rows.data(), matrix, group);
+      PackRows(rows.data(), matrix, group, kernels.panel_shape);
     }
     return true;
   }
@@ -175,15 +170,37 @@ Result<std::vector<double>> ReadRopeFrequencies(const GgufFile& file, size_t hea
   return frequencies;
 }
 
-Result<void> PlanLayer(size_t index, const ModelSizes& sizes, TensorLoader& loader, LayerWeights& layer) {
+// What sets an architecture apart. Mistral and SmolLM2 are stored as "llama".
+struct Architecture {
+  std::string_view name;
+  HeadSteps::Pairs rope_pairs;
+  bool may_have_biases;
+  bool normalizes_heads;
+};
+
+constexpr Architecture kArchitectures[] = {
+    {"llama", HeadSteps::Pairs::kNeighbours, /*may_have_biases=*/true, /*normalizes_heads=*/false},
+    {"qwen2", HeadSteps::Pairs::kHalves, /*may_have_biases=*/true, /*normalizes_heads=*/false},
+    {"qwen3", HeadSteps::Pairs::kHalves, /*may_have_biases=*/false, /*normalizes_heads=*/true},
+};
+
+Result<void> PlanLayer(size_t index, const Architecture& architecture, const ModelSizes& sizes, TensorLoader& loader,
+                       LayerWeights& layer) {
   const auto name = [&](std::string_view part) { return fmt::format("blk.{}.{}.weight", index, part); };
   const size_t queries = sizes.heads * sizes.head_size;
   const size_t keys = sizes.kv_heads * sizes.head_size;
   layer.attention_norm = PORTENT_TRY(loader.ReadVector(name("attn_norm"), sizes.hidden));
   layer.feed_forward_norm = PORTENT_TRY(loader.ReadVector(name("ffn_norm"), sizes.hidden));
-  PORTENT_TRY(loader.Plan(name("attn_q"), queries, sizes.hidden, layer.query));
-  PORTENT_TRY(loader.Plan(name("attn_k"), keys, sizes.hidden, layer.key));
-  PORTENT_TRY(loader.Plan(name("attn_v"), keys, sizes.hidden, layer.value));
+  for (const auto& [part, projection] :
+       {std::pair("attn_q", &layer.query), {"attn_k", &layer.key}, {"attn_v", &layer.value}}) {
+    const size_t rows = projection == &layer.query ? queries : keys;
+    PORTENT_TRY(loader.Plan(name(part), rows, sizes.hidden, projection->matrix));
+    const std::string bias = fmt::format("blk.{}.{}.bias", index, part);
+    if (architecture.may_have_biases && loader.Has(bias)) projection->bias = PORTENT_TRY(loader.ReadVector(bias, rows));
+    if (architecture.normalizes_heads && projection != &layer.value) {
+      projection->head_norm = PORTENT_TRY(loader.ReadVector(name(fmt::format("{}_norm", part)), sizes.head_size));
+    }
+  }
   PORTENT_TRY(loader.Plan(name("attn_output"), sizes.hidden, queries, layer.attention_output));
   PORTENT_TRY(loader.Plan(name("ffn_gate"), sizes.feed_forward, sizes.hidden, layer.gate));
   PORTENT_TRY(loader.Plan(name("ffn_up"), sizes.feed_forward, sizes.hidden, layer.up));
@@ -193,10 +210,11 @@ Result<void> PlanLayer(size_t index, const ModelSizes& sizes, TensorLoader& load
 }  // namespace
 
 Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* team) {
-  const std::string_view architecture = file.Text("general.architecture").value_or("");
-  if (architecture != "llama") return Lack("the architecture {}", Quoted(architecture));
+  const std::string_view name = file.Text("general.architecture").value_or("");
+  const auto* architecture = std::ranges::find(kArchitectures, name, &Architecture::name);
+  if (architecture == std::end(kArchitectures)) return Lack("the architecture {}", Quoted(name));
 
-  Settings settings(file);
+  Settings settings(file, name);
   TensorLoader loader(file);
   const ModelSizes sizes = PORTENT_TRY(ReadSizes(file, settings));
   Weights weights{.sizes = sizes,
@@ -205,7 +223,8 @@ Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* 
 
   for (const ggml_tensor* tensor : file.Tensors()) weights.parameters += ggml_nelements(tensor);
   weights.layers.resize(sizes.layers);
-  for (size_t i = 0; i < sizes.layers; ++i) PORTENT_TRY(PlanLayer(i, sizes, loader, weights.layers[i]));
+  for (size_t i = 0; i < sizes.layers; ++i) PORTENT_TRY(PlanLayer(i, *architecture, sizes, loader, weights.layers[i]));
+  weights.rope_pairs = architecture->rope_pairs;
   weights.rope_frequencies = PORTENT_TRY(ReadRopeFrequencies(file, sizes.head_size, settings, loader));
   PORTENT_TRY(settings.CheckAllUnderstood());
 

@@ -20,18 +20,27 @@ struct ModelSizes {
   size_t context;
 };
 
+// Each vector is empty if the model has none.
+struct Projection {
+  Matrix matrix;
+  std::vector<float> bias;
+  std::vector<float> head_norm;
+};
+
 struct LayerWeights {
   std::vector<float> attention_norm;
-  Matrix query, key, value, attention_output;
+  Projection query, key, value;
+  Matrix attention_output;
   std::vector<float> feed_forward_norm;
   Matrix gate, up, down;
 };
 
-// A model of the Llama architecture, packed for the kernels.
+// A model of the dense Llama family, packed for the kernels.
 struct Weights {
   ModelSizes sizes;
   size_t parameters;
   float norm_epsilon;
+  HeadSteps::Pairs rope_pairs;
   std::vector<double> rope_frequencies;  // Radians a token, for each pair in a head.
   Matrix embedding;
   std::vector<LayerWeights> layers;
