@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import os
+import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -47,10 +48,10 @@ def tidy(build: Path, entry: dict[str, str]) -> bool:
     if passed.exists():
         return True
     sysroot = TOOLS / "x86_64-conda-linux-gnu/sysroot"
-    extra = [f"--gcc-toolchain={TOOLS}", f"--sysroot={sysroot}", "-Wno-everything"]
-    command: list[str | Path] = [CHECK / "clang-tidy", "--quiet", "-p", build, entry["file"]]
-    command += [f"--extra-arg={flag}" for flag in extra]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    flags = [flag for flag in shlex.split(entry["command"])[1:] if flag != entry["file"] and "-fno-tree-" not in flag]
+    flags += [f"--gcc-toolchain={TOOLS}", f"--sysroot={sysroot}", "-Wno-everything"]
+    command: list[str | Path] = [CHECK / "clang-tidy", "--quiet", entry["file"], "--", *flags]
+    result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False

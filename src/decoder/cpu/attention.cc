@@ -23,7 +23,7 @@ Attention::Attention(const ModelSizes& sizes, const Kernels& kernels, const KvCa
       partial_size_(PartialSize(sizes.head_size)),
       scratch_(team.size()) {}
 
-void Attention::Plan(std::span<const TokenPlace> places) {
+void Attention::Plan(std::span<const StepToken> places) {
   places_ = places;
   prompt_tiles_.clear();
   streams_.clear();
@@ -69,7 +69,7 @@ void Attention::PlanStreams() {
 
 void Attention::Run(size_t layer, const float* queries, Activations out) {
   const size_t tasks_per_head = prompt_tiles_.size() + shared_spans_.size();
-  team_.For(sizes_.kv_heads * tasks_per_head, [&](size_t task, size_t member) {
+  team_.For(sizes_.kv_heads * tasks_per_head, [=, this](size_t task, size_t member) {
     const size_t kv_head = task / tasks_per_head;
     const size_t index = task % tasks_per_head;
     Scratch& scratch = scratch_[member];
@@ -128,30 +128,25 @@ void Attention::AttendPrompt(const Tokens& tokens, size_t layer, size_t kv_head,
   AttendSpan(tokens, layer, kv_head, 0, scratch, scratch.totals.data());
   for (size_t span = 1; span <= places_[tokens[0]].position / kSpanTokens; ++span) {
     AttendSpan(tokens, layer, kv_head, span, scratch, scratch.partials.data());
-    for (size_t row = 0; row < rows; ++row) {
-      kernels_.fold_attention(&scratch.partials[row * partial_size_], sizes_.head_size,
-                              &scratch.totals[row * partial_size_]);
-    }
+    kernels_.fold_attention(scratch.partials.data(), rows, sizes_.head_size, scratch.totals.data());
   }
-  for (size_t row = 0; row < rows; ++row) {
-    const size_t head = kv_head * heads_per_kv_ + row % heads_per_kv_;
-    kernels_.finish_attention(&scratch.totals[row * partial_size_], sizes_.head_size,
-                              out.At(tokens[row / heads_per_kv_], head * sizes_.head_size));
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    kernels_.finish_attention(&scratch.totals[i * heads_per_kv_ * partial_size_], heads_per_kv_, sizes_.head_size,
+                              out.At(tokens[i], kv_head * heads_per_kv_ * sizes_.head_size));
   }
 }
 
 void Attention::FinishStream(const Stream& stream, Scratch& scratch, Activations out) {
-  Grow(scratch.totals, partial_size_);
-  for (size_t head = 0; head < sizes_.heads; ++head) {
-    const auto partial = [&](size_t span) {
-      return Slot(head / heads_per_kv_, stream.slots[span]) + head % heads_per_kv_ * partial_size_;
-    };
-    std::copy_n(partial(0), partial_size_, scratch.totals.data());
+  const size_t size = heads_per_kv_ * partial_size_;
+  Grow(scratch.totals, sizes_.kv_heads * size);
+  for (size_t kv_head = 0; kv_head < sizes_.kv_heads; ++kv_head) {
+    float* totals = &scratch.totals[kv_head * size];
+    std::copy_n(Slot(kv_head, stream.slots[0]), size, totals);
     for (size_t span = 1; span < stream.slots.size(); ++span) {
-      kernels_.fold_attention(partial(span), sizes_.head_size, scratch.totals.data());
+      kernels_.fold_attention(Slot(kv_head, stream.slots[span]), heads_per_kv_, sizes_.head_size, totals);
     }
-    kernels_.finish_attention(scratch.totals.data(), sizes_.head_size, out.At(stream.token, head * sizes_.head_size));
   }
+  kernels_.finish_attention(scratch.totals.data(), sizes_.heads, sizes_.head_size, out.At(stream.token));
 }
 
 }  // namespace portent

@@ -8,10 +8,11 @@
 
 namespace portent {
 
-// Where one of a step's tokens stands.
-struct TokenPlace {
+struct StepToken {
+  Token id;
   SequenceId sequence;
   size_t position;
+  bool is_output;
 };
 
 // Shares a step's attention out among a team.
@@ -23,10 +24,10 @@ class Attention {
  public:
   Attention(const ModelSizes& sizes, const Kernels& kernels, const KvCache& cache, Team& team);
 
-  // Once a step, after the cache has been extended. `places` must last until the step ends.
-  void Plan(std::span<const TokenPlace> places);
+  // After the cache has been extended. `places` must last for as long as Run is called.
+  void Plan(std::span<const StepToken> places);
 
-  // `queries` is [token][head][head size], already scaled.
+  // `queries` is [token][head][head size], encoded.
   void Run(size_t layer, const float* queries, Activations out);
 
  private:
@@ -62,7 +63,7 @@ class Attention {
   size_t heads_per_kv_;
   size_t partial_size_;
 
-  std::span<const TokenPlace> places_;
+  std::span<const StepToken> places_;
   std::vector<Tokens> prompt_tiles_;
   std::vector<Stream> streams_;
   std::vector<SharedSpan> shared_spans_;

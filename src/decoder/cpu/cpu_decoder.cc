@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <numbers>
+#include <ranges>
 
 #include "decoder/cpu/attention.h"
 
@@ -11,13 +13,18 @@ namespace {
 
 constexpr size_t kMaxSequences = 256;
 
-// A row of floats for each token of a step.
+// A step is taken in passes of up to this many tokens, whose activations stay in the cores' own caches.
+constexpr size_t kPassTokens = 132;
+
+// A row of floats for each token.
 class Rows {
  public:
-  explicit Rows(size_t width) : width_(width), memory_(Decoder::kMaxStepTokens * width * sizeof(float)) {}
+  explicit Rows(size_t width, size_t tokens = kPassTokens) : width_(width), memory_(tokens * width * sizeof(float)) {}
 
   float* operator[](size_t token) const { return reinterpret_cast<float*>(memory_.data()) + token * width_; }
-  [[nodiscard]] Outputs At(size_t column, bool add = false) const { return {(*this)[0] + column, width_, add}; }
+  [[nodiscard]] Outputs At(size_t token, size_t column, bool add = false) const {
+    return {(*this)[token] + column, width_, add};
+  }
 
  private:
   size_t width_;
@@ -27,15 +34,16 @@ class Rows {
 // The same, with their quantized form.
 class ActivationRows {
  public:
-  explicit ActivationRows(size_t width)
-      : width_(width), values_(width), groups_(Decoder::kMaxStepTokens * width / kGroup) {}
+  ActivationRows(size_t width, bool has_values)
+      : width_(width), has_values_(has_values), values_(width), groups_(kPassTokens * width / kGroup) {}
 
   [[nodiscard]] Activations At(size_t token = 0, size_t column = 0) {
-    return Activations{values_[0], groups_.data(), width_}.At(token, column);
+    return Activations{values_[0], groups_.data(), width_, has_values_}.At(token, column);
   }
 
  private:
   size_t width_;
+  bool has_values_;
   Rows values_;
   std::vector<QuantizedGroup> groups_;
 };
@@ -53,19 +61,16 @@ class CpuDecoder final : public Decoder {
               .max_sequences = kMaxSequences,
               .batch_invariant = true,
               .parameters = weights_.parameters},
-        scratch_(team_->size(), hwy::AlignedVector<float>(kMaxStepTokens * std::max(sizes_.head_size, 2 * kGroup))) {}
+        scratch_(team_->size(), hwy::AlignedVector<float>(kPassTokens * std::max(sizes_.head_size, 2 * kGroup))) {}
 
   [[nodiscard]] const DecoderInfo& info() const override { return info_; }
 
   Result<void> Decode(std::span<const Input> inputs) override {
     PORTENT_TRY(Admit(inputs));
-    ForEachToken(tokens_.size(), [&](size_t token) { Embed(token); });
-    attention_.Plan(places_);
-    for (size_t layer = 0; layer < sizes_.layers; ++layer) {
-      Attend(layer);
-      FeedForward(weights_.layers[layer]);
-    }
-    ComputeLogits();
+    const size_t passes = (step_.size() + kPassTokens - 1) / kPassTokens;
+    const size_t pass_size = hwy::RoundUpTo((step_.size() + passes - 1) / passes, 12);  // Whole tiles.
+    logits_done_ = 0;
+    for (const auto pass : std::views::chunk(std::span(step_), static_cast<ptrdiff_t>(pass_size))) TakePass(pass);
     return {};
   }
 
@@ -93,19 +98,49 @@ class CpuDecoder final : public Decoder {
     }
     if (blocks > cache_.free_blocks()) return Fail(Code::kBusy, "the KV cache is full");
 
-    tokens_.clear();
-    places_.clear();
-    outputs_.clear();
+    step_.clear();
     for (const Input& input : inputs) {
       for (size_t i = 0; i < input.tokens.size(); ++i) {
-        if (i + input.outputs >= input.tokens.size()) outputs_.push_back(tokens_.size());
-        tokens_.push_back(input.tokens[i]);
-        places_.push_back({input.sequence, cache_.Length(input.sequence) + i});
+        step_.push_back({input.tokens[i], input.sequence, cache_.Length(input.sequence) + i,
+                         i + input.outputs >= input.tokens.size()});
       }
       cache_.Extend(input.sequence, input.tokens.size());
     }
     return {};
   }
+
+  void TakePass(std::span<const StepToken> tokens) {
+    tokens_.assign_range(tokens);
+    ForEachToken(tokens_.size(), [&](size_t token) { Embed(token); });
+    attention_.Plan(tokens_);
+    for (size_t index = 0; index < sizes_.layers; ++index) {
+      const LayerWeights& layer = weights_.layers[index];
+      const bool is_last = index + 1 == sizes_.layers;
+      Project(index);
+      if (is_last) KeepOnlyOutputs();
+      if (tokens_.empty()) return;
+      attention_.Run(index, queries_[0], attended_.At());
+      AddProduct(layer.attention_output, attended_.At(), /*next=*/layer.gate);
+      FeedForward(layer, /*next=*/is_last ? weights_.output : weights_.layers[index + 1].query.matrix);
+    }
+    ComputeLogits();
+  }
+
+  // Once its last keys and values are cached, nothing more of a token matters unless it needs logits.
+  void KeepOnlyOutputs() {
+    if (std::ranges::all_of(tokens_, &StepToken::is_output)) return;
+    size_t kept = 0;
+    for (size_t token = 0; token < tokens_.size(); ++token) {
+      if (!tokens_[token].is_output) continue;
+      std::memmove(state_[kept], state_[token], sizes_.hidden * sizeof(float));
+      std::memmove(queries_[kept], queries_[token], sizes_.heads * sizes_.head_size * sizeof(float));
+      tokens_[kept++] = tokens_[token];
+    }
+    tokens_.resize(kept);
+    attention_.Plan(tokens_);
+  }
+
+  void Expect(const Matrix& matrix) { team_->Expect({matrix.data, matrix.rows * matrix.row_bytes()}); }
 
   template <class Work>
   void ForEachToken(size_t count, const Work& work) {
@@ -116,13 +151,13 @@ class CpuDecoder final : public Decoder {
   }
 
   void Embed(size_t token) {
-    kernels_.read_row(weights_.embedding, tokens_[token], state_[token]);
+    kernels_.read_row(weights_.embedding, tokens_[token].id, state_[token]);
     float* cosines = turns_[token];
     float* sines = cosines + sizes_.head_size;
     const size_t pairs = sizes_.head_size / 2;
     const bool neighbours = weights_.rope_pairs == HeadSteps::Pairs::kNeighbours;
     for (size_t pair = 0; pair < pairs; ++pair) {
-      const double angle = static_cast<double>(places_[token].position) * weights_.rope_frequencies[pair];
+      const double angle = static_cast<double>(tokens_[token].position) * weights_.rope_frequencies[pair];
       const size_t first = neighbours ? 2 * pair : pair;
       const size_t second = first + (neighbours ? 1 : pairs);
       cosines[first] = cosines[second] = static_cast<float>(std::cos(angle));
@@ -131,13 +166,16 @@ class CpuDecoder final : public Decoder {
     }
   }
 
-  void Normalize(size_t token, const std::vector<float>& norm, size_t into) {
-    kernels_.normalize(state_[token], norm.data(), weights_.norm_epsilon, sizes_.hidden, normalized_.At(into));
+  void Normalize(const std::vector<float>& norm) {
+    ForEachToken(tokens_.size(), [&](size_t token) {
+      kernels_.normalize(state_[token], norm.data(), weights_.norm_epsilon, sizes_.hidden, normalized_.At(token));
+    });
   }
 
-  void AddProduct(const Matrix& matrix, Activations inputs) {
-    team_->For(matrix.row_groups(), [&](size_t group, size_t) {
-      kernels_.multiply(matrix, group, inputs, tokens_.size(), state_.At(group * kGroup, /*add=*/true));
+  void AddProduct(const Matrix& matrix, Activations inputs, const Matrix& next) {
+    Expect(next);
+    team_->For(matrix.row_groups(), [this, &matrix, inputs](size_t group, size_t) {
+      kernels_.multiply(matrix, group, inputs, tokens_.size(), state_.At(0, group * kGroup, /*add=*/true));
     });
   }
 
@@ -158,7 +196,10 @@ class CpuDecoder final : public Decoder {
   void ComputeQueries(const LayerWeights& layer, size_t head) {
     const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(sizes_.head_size));
     ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale},
-                queries_.At(head * sizes_.head_size));
+                queries_.At(0, head * sizes_.head_size));
+    for (size_t token = 0; token < tokens_.size(); ++token) {
+      kernels_.encode_query(queries_[token] + head * sizes_.head_size, sizes_.head_size);
+    }
   }
 
   void CacheHead(size_t layer, size_t kv_head, bool keys, float* scratch) {
@@ -166,44 +207,44 @@ class CpuDecoder final : public Decoder {
     ProjectHead(keys ? weights_.layers[layer].key : weights_.layers[layer].value, kv_head,
                 {.rotation = keys ? weights_.rope_pairs : HeadSteps::Pairs::kNone}, {scratch, size});
     for (size_t token = 0; token < tokens_.size(); ++token, scratch += size) {
-      const auto [sequence, position] = places_[token];
+      const auto [id, sequence, position, is_output] = tokens_[token];
       HeadBlock block = cache_.Head(cache_.Blocks(sequence)[position / kBlockTokens], layer, kv_head);
       const size_t slot = position % kBlockTokens;
-      kernels_.to_halves(scratch, size, block + (keys ? slot : (kBlockTokens + slot) * size), keys ? kBlockTokens : 1);
+      keys ? kernels_.cache_key(scratch, size, block, slot) : kernels_.cache_value(scratch, size, block, slot);
     }
   }
 
-  void Attend(size_t index) {
+  void Project(size_t index) {
     const LayerWeights& layer = weights_.layers[index];
-    ForEachToken(tokens_.size(), [&](size_t token) { Normalize(token, layer.attention_norm, token); });
-    team_->For(sizes_.heads + 2 * sizes_.kv_heads, [&](size_t head, size_t member) {
+    Normalize(layer.attention_norm);
+    Expect(layer.attention_output);
+    team_->For(sizes_.heads + 2 * sizes_.kv_heads, [this, &layer, index](size_t head, size_t member) {
       if (head < sizes_.heads) return ComputeQueries(layer, head);
       head -= sizes_.heads;
       CacheHead(index, head % sizes_.kv_heads, /*keys=*/head < sizes_.kv_heads, scratch_[member].data());
     });
-    attention_.Run(index, queries_[0], attended_.At());
-    AddProduct(layer.attention_output, attended_.At());
   }
 
-  void FeedForward(const LayerWeights& layer) {
-    ForEachToken(tokens_.size(), [&](size_t token) { Normalize(token, layer.feed_forward_norm, token); });
+  void FeedForward(const LayerWeights& layer, const Matrix& next) {
+    Normalize(layer.feed_forward_norm);
+    Expect(layer.down);
     team_->For(layer.gate.row_groups(), [&](size_t group, size_t member) {
       float* gates = scratch_[member].data();
       kernels_.multiply(layer.gate, group, normalized_.At(), tokens_.size(), {gates, 2 * kGroup});
       kernels_.multiply(layer.up, group, normalized_.At(), tokens_.size(), {gates + kGroup, 2 * kGroup});
-      for (size_t token = 0; token < tokens_.size(); ++token, gates += 2 * kGroup) {
-        kernels_.gate(gates, gates + kGroup, kGroup, gated_.At(token, group * kGroup));
-      }
+      kernels_.gate(gates, tokens_.size(), gated_.At(0, group * kGroup));
     });
-    AddProduct(layer.down, gated_.At());
+    AddProduct(layer.down, gated_.At(), next);
   }
 
   void ComputeLogits() {
-    if (outputs_.empty()) return;
-    ForEachToken(outputs_.size(), [&](size_t output) { Normalize(outputs_[output], weights_.output_norm, output); });
+    Normalize(weights_.output_norm);
+    Expect(weights_.layers[0].query.matrix);
     team_->For(weights_.output.row_groups(), [&](size_t group, size_t) {
-      kernels_.multiply(weights_.output, group, normalized_.At(), outputs_.size(), logits_.At(group * kGroup));
+      kernels_.multiply(weights_.output, group, normalized_.At(), tokens_.size(),
+                        logits_.At(logits_done_, group * kGroup));
     });
+    logits_done_ += tokens_.size();
   }
 
   const Kernels& kernels_;
@@ -214,17 +255,19 @@ class CpuDecoder final : public Decoder {
   DecoderInfo info_;
   Attention attention_{sizes_, kernels_, cache_, *team_};
 
-  // The current step.
-  std::vector<Token> tokens_;
-  std::vector<TokenPlace> places_;
-  std::vector<size_t> outputs_;  // The tokens that need logits.
+  std::vector<StepToken> step_;
+  size_t logits_done_ = 0;
+  Rows logits_{weights_.output.row_groups() * kGroup, kMaxStepTokens};
+
+  // The current pass.
+  std::vector<StepToken> tokens_;
   Rows state_{sizes_.hidden};
   Rows turns_{2 * sizes_.head_size};
   Rows queries_{sizes_.heads * sizes_.head_size};
-  Rows logits_{weights_.output.row_groups() * kGroup};
-  ActivationRows normalized_{sizes_.hidden};
-  ActivationRows attended_{sizes_.heads * sizes_.head_size};
-  ActivationRows gated_{sizes_.feed_forward};
+
+  ActivationRows normalized_{sizes_.hidden, weights_.has_float_matrices};
+  ActivationRows attended_{sizes_.heads * sizes_.head_size, weights_.has_float_matrices};
+  ActivationRows gated_{sizes_.feed_forward, weights_.has_float_matrices};
   std::vector<hwy::AlignedVector<float>> scratch_;  // For each member of the team.
 };
 

@@ -81,6 +81,49 @@ class KernelsTest : public testing::TestWithParam<int64_t> {
     }
   }
 
+  // One query, seeing each of several lengths of two spans.
+  void CheckAttention(size_t size, const Floats& query, const Floats& keys, const Floats& values) const {
+    const std::vector<size_t> lengths = {257, 300, 320, 321, 400, 511, 512};
+    hwy::AlignedVector<std::byte> cache(4 * kSpanBlocks * HeadBlock::KeyBytes(size));
+    std::vector<HeadBlock> blocks(2 * kSpanBlocks);
+    for (size_t token = 0; token < 2 * kSpanTokens; ++token) {
+      std::byte* memory = &cache[token / kBlockTokens * 2 * HeadBlock::KeyBytes(size)];
+      const HeadBlock block = blocks[token / kBlockTokens] = {memory, memory + HeadBlock::KeyBytes(size)};
+      Floats key(&keys[token * size], keys.data() + (token + 1) * size);
+      kernels.cache_key(key.data(), size, block, token % kBlockTokens);
+      kernels.cache_value(&values[token * size], size, block, token % kBlockTokens);
+    }
+    Floats queries;
+    for (size_t row = 0; row < lengths.size(); ++row) {
+      queries.append_range(query);
+      kernels.encode_query(&queries[row * size], size);
+    }
+    Floats partials[2];
+    for (size_t span = 0; span < 2; ++span) {
+      std::vector<size_t> visible = lengths;
+      for (size_t& count : visible) count = span == 0 ? kSpanTokens : count - kSpanTokens;
+      partials[span].resize(lengths.size() * PartialSize(size));
+      kernels.attend({queries.data(), visible, std::span(blocks).subspan(span * kSpanBlocks), blocks[0], size,
+                      partials[span].data()});
+    }
+    Rows out(2);
+    kernels.fold_attention(partials[1].data(), lengths.size(), size, partials[0].data());
+    kernels.finish_attention(partials[0].data(), lengths.size(), size, out.At());
+
+    for (size_t row = 0; row < lengths.size(); ++row) {
+      std::vector<double> expected(size);
+      double total = 0;
+      for (size_t token = 0; token < lengths[row]; ++token) {
+        const double weight = std::exp2(std::inner_product(query.begin(), query.end(), &keys[token * size], 0.0));
+        total += weight;
+        for (size_t i = 0; i < size; ++i) expected[i] += weight * values[token * size + i];
+      }
+      for (size_t i = 0; i < size; ++i) {
+        ASSERT_NEAR(out.values[row * size + i], expected[i] / total, 1e-3 * (1 + std::abs(expected[i] / total)));
+      }
+    }
+  }
+
   Kernels kernels{};
   std::mt19937 random{1};
 };
@@ -112,16 +155,18 @@ TEST_P(KernelsTest, NoSumSaturatesOnTheLargestValues) {
 }
 
 TEST_P(KernelsTest, GatingIsSiluAndQuantizingIsToTheNearestStep) {
-  Floats gates = Random(kColumns, 4);
-  gates[0] = -1e4;
-  gates[kGroup] = 1e4;
-  const Floats ups = Random(kColumns);
-  Rows out(1);
-  kernels.gate(gates.data(), ups.data(), kColumns, out.At());
-  for (size_t i = 0; i < kColumns; ++i) {
-    const double expected = gates[i] / (1 + std::exp(-double{gates[i]})) * ups[i];
-    ASSERT_NEAR(out.values[i], expected, 1e-5 * std::abs(expected) + 1e-30);
-    ASSERT_NEAR(out.Quantized(i), out.values[i], 0.5001 * out.groups[i / kGroup].scale);
+  constexpr size_t kRows = 19;
+  Floats inputs = Random(kRows * 2 * kGroup, 4);
+  inputs[0] = -1e4;
+  inputs[2 * kGroup] = 1e4;
+  Rows out(kRows);
+  kernels.gate(inputs.data(), kRows, out.At());
+  for (size_t i = 0; i < kRows * kGroup; ++i) {
+    const float* gate = &inputs[i / kGroup * 2 * kGroup + i % kGroup];
+    const double expected = *gate / (1 + std::exp(-double{*gate})) * gate[kGroup];
+    const size_t at = i / kGroup * kColumns + i % kGroup;
+    ASSERT_NEAR(out.values[at], expected, 1e-5 * std::abs(expected) + 1e-30);
+    ASSERT_NEAR(out.Quantized(at), out.values[at], 0.5001 * out.groups[at / kGroup].scale);
   }
 }
 
@@ -145,41 +190,17 @@ TEST_P(KernelsTest, AHeadIsBiasedThenNormalizedThenTurned) {
 }
 
 TEST_P(KernelsTest, AttentionOverTwoSpansIsOneSoftmax) {
-  constexpr size_t kSize = 96;
-  constexpr size_t kBlockHalves = 2 * kBlockTokens * kSize;
-  const std::vector<size_t> lengths = {257, 300, 320, 321, 400, 511, 512};
-  const Floats queries = Random(lengths.size() * kSize, 0.3F);
-  Floats keys = Random(2 * kSpanTokens * kSize);
-  Floats values = Random(keys.size());
-  std::vector<Half> cache(2 * kSpanBlocks * kBlockHalves);
-  for (size_t token = 0; token < 2 * kSpanTokens; ++token) {
-    Half* block = &cache[token / kBlockTokens * kBlockHalves];
-    kernels.to_halves(&keys[token * kSize], kSize, block + token % kBlockTokens, kBlockTokens);
-    kernels.to_halves(&values[token * kSize], kSize, block + (kBlockTokens + token % kBlockTokens) * kSize, 1);
+  for (const size_t size : {64, 96}) {
+    Floats values = Random(2 * kSpanTokens * size);
+    for (size_t i = 0; i < size; ++i) values[i] *= 1e-4F;  // As for the first token of most models.
+    CheckAttention(size, Random(size, 0.3F), Random(values.size()), values);
   }
-  Floats partials[2];
-  for (size_t span = 0; span < 2; ++span) {
-    std::vector<HeadBlock> blocks(kSpanBlocks);
-    for (size_t i = 0; i < kSpanBlocks; ++i) blocks[i] = &cache[(span * kSpanBlocks + i) * kBlockHalves];
-    std::vector<size_t> visible = lengths;
-    for (size_t& count : visible) count = span == 0 ? kSpanTokens : count - kSpanTokens;
-    partials[span].resize(lengths.size() * PartialSize(kSize));
-    kernels.attend({queries.data(), visible, blocks, nullptr, kSize, partials[span].data()});
-  }
-  for (size_t row = 0; row < lengths.size(); ++row) {
-    Rows out(1);
-    kernels.fold_attention(&partials[1][row * PartialSize(kSize)], kSize, &partials[0][row * PartialSize(kSize)]);
-    kernels.finish_attention(&partials[0][row * PartialSize(kSize)], kSize, out.At());
-    std::vector<double> expected(kSize);
-    double total = 0;
-    for (size_t token = 0; token < lengths[row]; ++token) {
-      const double weight = std::exp2(
-          std::inner_product(&keys[token * kSize], keys.data() + (token + 1) * kSize, &queries[row * kSize], 0.0));
-      total += weight;
-      for (size_t i = 0; i < kSize; ++i) expected[i] += weight * values[token * kSize + i];
-    }
-    for (size_t i = 0; i < kSize; ++i) ASSERT_NEAR(out.values[i], expected[i] / total, 2e-3);
-  }
+}
+
+TEST_P(KernelsTest, NoSumInAttentionOverflowsWhenEverythingLinesUp) {
+  constexpr size_t kSize = 128;
+  CheckAttention(kSize, Floats(kSize, 0.01F), Floats(2 * kSpanTokens * kSize, 1),
+                 Floats(2 * kSpanTokens * kSize, -1e6));
 }
 
 TEST_P(KernelsTest, TheFirstOfTheLargestIsFoundAtAnySize) {

@@ -1,7 +1,7 @@
 #include "decoder/cpu/kv_cache.h"
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 namespace portent {
 namespace {
@@ -12,13 +12,13 @@ size_t BlocksFor(size_t tokens) { return (tokens + kBlockTokens - 1) / kBlockTok
 
 KvCache::KvCache(const ModelSizes& sizes, size_t max_sequences, size_t budget_bytes)
     : kv_heads_(sizes.kv_heads),
-      head_halves_(2 * kBlockTokens * sizes.head_size),
-      block_halves_(sizes.layers * kv_heads_ * head_halves_),
-      references_(std::max<size_t>(2, budget_bytes / (block_halves_ * sizeof(Half)))),
-      free_(references_.size()),
+      heads_(sizes.layers * kv_heads_),
+      key_bytes_(HeadBlock::KeyBytes(sizes.head_size)),
+      value_bytes_(HeadBlock::ValueBytes(sizes.head_size)),
+      references_(std::max<size_t>(2, budget_bytes / (heads_ * (key_bytes_ + value_bytes_)))),
       sequences_(max_sequences),
-      memory_(references_.size() * block_halves_ * sizeof(Half)) {
-  std::iota(free_.rbegin(), free_.rend(), 0);
+      memory_((references_.size() + kRunBlocks) * heads_ * (key_bytes_ + value_bytes_)) {
+  for (BlockId block = 0; block < references_.size(); ++block) free_.push(block);
 }
 
 bool KvCache::WouldWriteToShared(const Sequence& sequence) const {
@@ -34,7 +34,12 @@ void KvCache::Extend(SequenceId sequence, size_t tokens) {
   Sequence& held = sequences_[sequence];
   if (WouldWriteToShared(held)) {
     const BlockId shared = std::exchange(held.blocks.back(), Allocate());
-    std::copy_n(Data(shared), block_halves_, Data(held.blocks.back()));
+    for (size_t head = 0; head < heads_; ++head) {
+      const HeadBlock from = Head(shared, 0, head);
+      const HeadBlock to = Head(held.blocks.back(), 0, head);
+      std::copy_n(from.keys, key_bytes_, to.keys);
+      std::copy_n(from.values, value_bytes_, to.values);
+    }
     Release(shared);
   }
   held.length += tokens;
@@ -54,14 +59,14 @@ void KvCache::Trim(SequenceId sequence, size_t length) {
 }
 
 KvCache::BlockId KvCache::Allocate() {
-  const BlockId block = free_.back();
-  free_.pop_back();
+  const BlockId block = free_.top();
+  free_.pop();
   references_[block] = 1;
   return block;
 }
 
 void KvCache::Release(BlockId block) {
-  if (--references_[block] == 0) free_.push_back(block);
+  if (--references_[block] == 0) free_.push(block);
 }
 
 }  // namespace portent

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <queue>
 #include <span>
 #include <vector>
 
@@ -23,7 +24,9 @@ class KvCache {
   [[nodiscard]] size_t Length(SequenceId sequence) const { return sequences_[sequence].length; }
   [[nodiscard]] std::span<const BlockId> Blocks(SequenceId sequence) const { return sequences_[sequence].blocks; }
   [[nodiscard]] HeadBlock Head(BlockId block, size_t layer, size_t kv_head) const {
-    return Data(block) + (layer * kv_heads_ + kv_head) * head_halves_;
+    std::byte* run = memory_.data() + (block / kRunBlocks * heads_ + layer * kv_heads_ + kv_head) * kRunBlocks *
+                                          (key_bytes_ + value_bytes_);
+    return {run + block % kRunBlocks * key_bytes_, run + kRunBlocks * key_bytes_ + block % kRunBlocks * value_bytes_};
   }
 
   // At most this many free blocks are used up by Extend.
@@ -34,23 +37,24 @@ class KvCache {
   void Trim(SequenceId sequence, size_t length);
 
  private:
+  // A head's keys for this many neighbouring blocks lie together, as do its values: memory is quickest in long runs.
+  static constexpr size_t kRunBlocks = 16;
+
   struct Sequence {
     std::vector<BlockId> blocks;
     size_t length = 0;
   };
 
-  [[nodiscard]] Half* Data(BlockId block) const {
-    return reinterpret_cast<Half*>(memory_.data()) + block * block_halves_;
-  }
   [[nodiscard]] bool WouldWriteToShared(const Sequence& sequence) const;
   BlockId Allocate();
   void Release(BlockId block);
 
   size_t kv_heads_;
-  size_t head_halves_;
-  size_t block_halves_;
+  size_t heads_;  // In all the layers.
+  size_t key_bytes_;
+  size_t value_bytes_;
   std::vector<uint32_t> references_;
-  std::vector<BlockId> free_;  // A stack, so that memory already touched is used first.
+  std::priority_queue<BlockId, std::vector<BlockId>, std::greater<>> free_;  // Lowest first, which keeps runs whole.
   std::vector<Sequence> sequences_;
   Pages memory_;
 };

@@ -1,12 +1,9 @@
 // Kernels for quantized matrices, laid out as weight_format.h says. Part of kernels.cc.
 
-inline constexpr size_t kQuantizedTileRows = kManyRegisters ? 6 : 3;
 inline constexpr size_t kRunBytes = 4 * kPanelRows;
 
 inline constexpr hn::Repartition<int8_t, Ints> kSignedBytes;
 inline constexpr hn::Repartition<uint8_t, Ints> kUnsignedBytes;
-inline constexpr hn::Repartition<int16_t, Ints> kShorts;
-using IntVector = hn::Vec<Ints>;
 
 // Walks a panel a group at a time. `v` picks one of its vectors of rows.
 template <size_t kFormatIndex>
@@ -63,9 +60,7 @@ struct DotProduct {
   static constexpr size_t kRuns = kInShorts ? 32767 / (2 * 127 * (kBits == 8 ? 128 : (1 << kBits) - 1)) : kGroupRuns;
 
   HWY_INLINE void Add(IntVector values, const int8_t* inputs, size_t run, bool is_last) {
-    int32_t four = 0;
-    std::memcpy(&four, inputs + 4 * run, sizeof four);
-    auto x = hn::BitCast(kSignedBytes, hn::Set(kInts, four));
+    auto x = hn::BitCast(kSignedBytes, SpreadWord(inputs + 4 * run));
     auto w = hn::BitCast(kSignedBytes, values);
     if constexpr (kHasByteDotProduct) {
       sum = hn::SumOfMulQuadAccumulate(kInts, hn::BitCast(kUnsignedBytes, w), x, sum);
@@ -88,7 +83,7 @@ struct DotProduct {
 
 // Adds one part of a group to the sums. `input(r)` is the group of the tile's token r.
 template <size_t kPart, class Reader, size_t kRows, class Input>
-HWY_INLINE void AddPart(const Reader& panel, const Input& input, Sums<kRows, kPanelVectors>& sums) {
+HWY_INLINE void AddPart(const Reader& panel, const Input& input, Sums<kRows>& sums) {
   constexpr size_t kRuns = kGroupRuns / Reader::kParts;
   DotProduct<Reader::kFormat.bits> dots[kRows][kPanelVectors];
   sums.Each([&](size_t r, size_t v) HWY_ATTR {
@@ -115,31 +110,18 @@ HWY_INLINE void AddPart(const Reader& panel, const Input& input, Sums<kRows, kPa
 }
 
 template <size_t kFormatIndex, size_t kRows>
-HWY_NOINLINE HWY_FLATTEN void MultiplyQuantizedTile(const std::byte* data, Activations inputs, Outputs out,
-                                                    Ahead ahead) {
+HWY_INLINE void AddQuantizedProducts(const std::byte* data, Activations inputs, Sums<kRows>& sums, Ahead& ahead) {
   using Reader = PanelReader<kFormatIndex>;
   Reader panel{data};
-  Sums<kRows, kPanelVectors> sums;
-  sums.Start(out);
   for (size_t g = 0; g < inputs.columns / kGroup; ++g) {
     panel.Begin(g);
-    ahead.Prefetch(g, Reader::kGroupBytes + kPanelRows * Reader::kFormat.super_bytes() / kSuperGroups);
+    ahead.Step();
     const auto input = [&](size_t r) -> const QuantizedGroup& {
       return inputs.groups[r * (inputs.columns / kGroup) + g];
     };
     AddPart<0>(panel, input, sums);
     if constexpr (Reader::kParts == 2) AddPart<1>(panel, input, sums);
   }
-  sums.Store(out);
-}
-
-template <size_t kFormatIndex>
-void MultiplyQuantizedPanel(const std::byte* panel, Activations inputs, size_t tokens, Outputs out) {
-  ForEachTile<kQuantizedTileRows>(0, tokens, [&]<size_t kRows>(size_t token) HWY_ATTR {
-    MultiplyQuantizedTile<kFormatIndex, kRows>(panel, inputs.At(token),
-                                               {out.values + token * out.stride, out.stride, out.add},
-                                               {token == 0 ? panel + kPrefetchBytes : nullptr});
-  });
 }
 
 template <size_t kFormatIndex>

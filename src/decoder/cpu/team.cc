@@ -2,6 +2,8 @@
 
 #include <hwy/cache_control.h>
 
+#include <utility>
+
 #include "base/clock.h"
 
 namespace portent {
@@ -9,68 +11,104 @@ namespace {
 
 // Long enough to bridge the sampling between two steps.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
+constexpr int kSpinsBeforeStealing = 48;  // About a microsecond, in which the others usually finish.
+constexpr int kSpinsBeforeYielding = 512;
+constexpr size_t kMostFetched = size_t{128} << 10;
 
-// Spins for some microseconds, and says whether `ready` came true.
+// Fetches what it can of `to_fetch` meanwhile, and says whether `ready` came true.
 template <class Ready>
-bool Spin(Ready ready) {
-  for (int i = 0; i < 512; ++i) {
+bool Spin(int spins, Ready ready, std::span<const std::byte>& to_fetch) {
+  constexpr size_t kFetchedAtOnce = 1024;
+  for (; spins > 0; --spins) {
     if (ready()) return true;
-    hwy::Pause();
+    if (to_fetch.size() < kFetchedAtOnce) {
+      hwy::Pause();
+      continue;
+    }
+    for (size_t line = 0; line < kFetchedAtOnce; line += 64) hwy::Prefetch(&to_fetch[line]);
+    to_fetch = to_fetch.subspan(kFetchedAtOnce);
   }
   return false;
 }
 
 }  // namespace
 
-Team::Team(size_t size) : shares_(size) {
+Team::Team(size_t size) : members_(size) {
   for (size_t member = 1; member < size; ++member) threads_.emplace_back([this, member] { Serve(member); });
 }
 
 Team::~Team() {
   stopping_ = true;
-  ++loops_started_;
-  loops_started_.notify_all();
+  ++alarm_;
+  alarm_.notify_all();
 }
 
-void Team::Run(size_t count, const void* work, Call call) {
-  work_ = work;
-  call_ = call;
-  unfinished_.store(count, std::memory_order_relaxed);
-  const auto boundary = [&](size_t member) { return static_cast<uint32_t>((count * member + size() - 1) / size()); };
-  for (size_t member = 0; member < size(); ++member) {
-    shares_[member].range.store({boundary(member), boundary(member + 1)}, std::memory_order_release);
+void Team::Run(uint16_t count) {
+  loop_.expected = expected_;
+  tasks_ever_ += count;
+  const Range tasks{++loops_, 0, count};
+  loop_.tasks.store(tasks, std::memory_order_release);
+  // A member that is just falling asleep may be missed. It then sits out this loop, and is woken for the next.
+  if (sleepers_.load(std::memory_order_relaxed) > 0) {
+    ++alarm_;
+    alarm_.notify_all();
   }
-  ++loops_started_;
-  loops_started_.notify_all();
-  Help(0);
-  while (!Spin([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) std::this_thread::yield();
+  const auto done = [&] {
+    size_t finished = 0;
+    for (const Member& member : members_) finished += member.finished.load(std::memory_order_acquire);
+    return finished == tasks_ever_;
+  };
+  if (TakePart(tasks, 0, done)) return;
+  while (!Spin(kSpinsBeforeYielding, done, members_[0].to_fetch)) std::this_thread::yield();
 }
 
-void Team::Help(size_t member) {
+// Returns true if `done` came true before there was a need to steal.
+template <class Done>
+bool Team::TakePart(Range tasks, size_t member, Done done) {
+  Take(tasks, member, member);
+  if (Spin(kSpinsBeforeStealing, done, members_[member].to_fetch)) return true;
+  for (size_t i = 1; i < size(); ++i) Take(tasks, (member + i) % size(), member);
+  return false;
+}
+
+// Claiming stalls the reads in flight, so an owner takes several tasks at a time.
+void Team::Take(Range tasks, size_t owner, size_t member) {
+  constexpr int kMostClaimed = 16;
+  const auto boundary = [&](size_t index) { return static_cast<uint16_t>((tasks.end * index + size() - 1) / size()); };
+  std::atomic<Range>& share = members_[owner].share;
   size_t finished = 0;
-  for (size_t i = 0; i < size(); ++i) {
-    std::atomic<Range>& share = shares_[(member + i) % size()].range;
-    for (Range range = share.load(std::memory_order_relaxed); range.next < range.end;) {
-      const Range rest = i == 0 ? Range{range.next + 1, range.end} : Range{range.next, range.end - 1};
-      if (!share.compare_exchange_weak(range, rest, std::memory_order_acquire, std::memory_order_relaxed)) continue;
-      call_(work_, i == 0 ? range.next : rest.end, member);
-      ++finished;
-      range = rest;
-    }
+  for (Range seen = share.load(std::memory_order_relaxed);;) {
+    if (static_cast<int32_t>(seen.loop - tasks.loop) > 0) break;  // This loop is long over.
+    Range rest = seen.loop == tasks.loop ? seen : Range{tasks.loop, boundary(owner), boundary(owner + 1)};
+    if (rest.next == rest.end) break;
+    const auto count =
+        static_cast<uint16_t>(owner == member ? std::clamp((rest.end - rest.next) * 2 / 3, 1, kMostClaimed) : 1);
+    const size_t first = owner == member ? std::exchange(rest.next, rest.next + count) : --rest.end;
+    if (!share.compare_exchange_weak(seen, rest, std::memory_order_relaxed)) continue;
+    for (size_t task = first; task < first + count; ++task) loop_.call(loop_, task, member);
+    finished += count;
+    seen = rest;
   }
-  if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+  if (finished == 0) return;
+  Member& self = members_[member];
+  const size_t part = loop_.expected.size() / size();
+  if (owner == member) self.to_fetch = loop_.expected.subspan(member * part, std::min(part, kMostFetched));
+  self.finished.store(self.finished.load(std::memory_order_relaxed) + finished, std::memory_order_release);
 }
 
 void Team::Serve(size_t member) {
-  for (uint32_t seen = 0; !stopping_;) {
-    const auto started = [&] { return loops_started_.load(std::memory_order_acquire) != seen; };
-    if (!Spin(started)) {
-      const auto give_up = Clock::now() + kSpinTime;
-      while (!Spin(started) && Clock::now() < give_up) std::this_thread::yield();
-      loops_started_.wait(seen);
-    }
-    seen = loops_started_.load();
-    Help(member);
+  for (Range tasks{}; !stopping_;) {
+    const auto started = [&] { return loop_.tasks.load(std::memory_order_relaxed).loop != tasks.loop; };
+    if (TakePart(tasks = loop_.tasks.load(std::memory_order_acquire), member, started)) continue;
+    const auto spin = [&] { return Spin(kSpinsBeforeYielding, started, members_[member].to_fetch); };
+    if (spin()) continue;
+    const auto give_up = Clock::now() + kSpinTime;
+    while (!spin() && Clock::now() < give_up) std::this_thread::yield();
+    const uint32_t alarm = alarm_;
+    if (started() || stopping_) continue;
+    ++sleepers_;
+    alarm_.wait(alarm);
+    --sleepers_;
   }
 }
 

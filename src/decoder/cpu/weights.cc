@@ -100,6 +100,10 @@ class TensorLoader {
     return {};
   }
 
+  [[nodiscard]] bool PlansFloats() const {
+    return std::ranges::any_of(planned_, [](const auto& entry) { return entry.second->format->is_float(); });
+  }
+
   // Lays the matrices out in the order planned, which is the order of use, so that prefetching runs on into the next.
   Result<Pages> PackAll(const Kernels& kernels, Team* team) {
     for (const ggml_tensor* tensor : file_.Tensors()) {
@@ -233,6 +237,7 @@ Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* 
   if (!tied) PORTENT_TRY(loader.Plan("output.weight", sizes.vocabulary, sizes.hidden, weights.output));
   PORTENT_TRY(loader.Plan("token_embd.weight", sizes.vocabulary, sizes.hidden, weights.embedding));
   weights.memory = PORTENT_TRY(loader.PackAll(kernels, team));
+  weights.has_float_matrices = loader.PlansFloats();
   if (tied) weights.output = weights.embedding;
   return weights;
 }

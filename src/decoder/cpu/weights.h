@@ -46,6 +46,7 @@ struct Weights {
   std::vector<LayerWeights> layers;
   std::vector<float> output_norm;
   Matrix output;  // Often the embedding again.
+  bool has_float_matrices;
   Pages memory;
 };
 
