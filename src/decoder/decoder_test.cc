@@ -61,13 +61,13 @@ class DecoderTest : public testing::TestWithParam<ggml_type> {
   std::unique_ptr<Decoder> Ours(size_t threads = 2) { return LoadCpuDecoder(model.file, {.threads = threads}).value(); }
 
   RandomModel model{GetParam()};
-  Tokens tokens = RandomTokens(300);
+  Tokens tokens = RandomTokens(560);  // More than a span of attention, and than a step.
 };
 
 TEST_P(DecoderTest, AgreesWithLibllamaOnEveryInstructionSet) {
   const Logits expected = Read(*LoadLlamaDecoder(model.file, {.threads = 2}).value(), 0, tokens);
-  // Both round activations to the weights' width, each in its own way.
-  const double tolerance = ggml_is_quantized(GetParam()) ? 0.04 : GetParam() == GGML_TYPE_BF16 ? 0.02 : 0.004;
+  // libllama rounds activations to the weights' width and sums attention in halves. test_decoder.py is stricter.
+  const double tolerance = ggml_is_quantized(GetParam()) ? 0.04 : GetParam() == GGML_TYPE_BF16 ? 0.02 : 0.01;
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target);
     const auto ours = Ours();
@@ -84,7 +84,7 @@ TEST_P(DecoderTest, ForksThatShareAStepEachGetTheBitsTheyWouldAlone) {
   const auto decoder = Ours();
   Read(*decoder, 0, tokens);
   const Tokens tails[] = {RandomTokens(1, 3), RandomTokens(1, 4), RandomTokens(3, 5), RandomTokens(40, 6)};
-  const size_t lengths[] = {300, 300, 256, 270};
+  const size_t lengths[] = {560, 560, 512, 490};
   std::vector<Decoder::Input> inputs;
   for (size_t i = 0; i < 4; ++i) {
     decoder->Fork(0, i + 1, lengths[i]);
@@ -110,7 +110,7 @@ TEST(Decoders, AgreeOnEachArchitecture) {
     const RandomModel model(GGML_TYPE_F32, architecture);
     const Tokens tokens = RandomTokens(100);
     const Logits expected = Read(*LoadLlamaDecoder(model.file, {}).value(), 0, tokens);
-    EXPECT_LT(RelativeError(Read(*LoadCpuDecoder(model.file, {}).value(), 0, tokens), expected), 0.004) << architecture;
+    EXPECT_LT(RelativeError(Read(*LoadCpuDecoder(model.file, {}).value(), 0, tokens), expected), 0.01) << architecture;
   }
 }
 
@@ -123,8 +123,8 @@ TEST(Decoders, ATrimmedSequenceForgetsItsTailAndLeavesItsForkAlone) {
     EXPECT_EQ(decoder->Trim(0, 70), 70);
     Read(*decoder, 0, RandomTokens(20, 9));
     decoder->Trim(0, 70);
-    EXPECT_LT(RelativeError(Read(*decoder, 1, std::span(tokens).last(1)), expected), 0.004);
-    EXPECT_LT(RelativeError(Read(*decoder, 0, std::span(tokens).last(30)), expected), 0.004);
+    EXPECT_LT(RelativeError(Read(*decoder, 1, std::span(tokens).last(1)), expected), 0.01);
+    EXPECT_LT(RelativeError(Read(*decoder, 0, std::span(tokens).last(30)), expected), 0.01);
   }
 }
 

@@ -64,6 +64,18 @@ inline void CacheValue(const float* head, size_t size, HeadBlock block, size_t s
   }
 }
 
+inline void PrefetchSlot(HeadBlock block, size_t size, size_t slot, bool keys) {
+  const BlockParts parts(block);
+  if (keys) {
+    hwy::Prefetch(parts.key_scales + slot);
+    for (size_t pair = 0; pair < size / 2; ++pair) hwy::Prefetch(parts.keys + pair * kBlockTokens + slot);
+  } else {
+    hwy::Prefetch(parts.value_log2_scales + slot);
+    hwy::Prefetch(parts.value_inverse_scales + slot);
+    Ahead{reinterpret_cast<const std::byte*>(parts.values + slot / 2 * size), size * sizeof(int32_t)}.Step();
+  }
+}
+
 // left[kRows][depth] * right[depth][width], in words. Calls finish(row, column, products) for each vector of it.
 template <size_t kRows, size_t kVectors, class Finish>
 HWY_INLINE void MultiplyPairs(const std::byte* left, size_t left_stride, const int32_t* right, size_t depth,

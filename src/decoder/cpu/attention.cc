@@ -1,5 +1,7 @@
 #include "decoder/cpu/attention.h"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 namespace portent {
@@ -139,6 +141,12 @@ void Attention::AttendPrompt(const Tokens& tokens, size_t layer, size_t kv_head,
 void Attention::FinishStream(const Stream& stream, Scratch& scratch, Activations out) {
   const size_t size = heads_per_kv_ * partial_size_;
   Grow(scratch.totals, sizes_.kv_heads * size);
+  // Other cores wrote many of these, and their lines come far sooner if asked for together.
+  for (size_t kv_head = 0; kv_head < sizes_.kv_heads; ++kv_head) {
+    for (const size_t slot : stream.slots) {
+      for (size_t i = 0; i < size; i += 64 / sizeof(float)) hwy::Prefetch(Slot(kv_head, slot) + i);
+    }
+  }
   for (size_t kv_head = 0; kv_head < sizes_.kv_heads; ++kv_head) {
     float* totals = &scratch.totals[kv_head * size];
     std::copy_n(Slot(kv_head, stream.slots[0]), size, totals);

@@ -115,13 +115,13 @@ class CpuDecoder final : public Decoder {
     attention_.Plan(tokens_);
     for (size_t index = 0; index < sizes_.layers; ++index) {
       const LayerWeights& layer = weights_.layers[index];
-      const bool is_last = index + 1 == sizes_.layers;
+
       Project(index);
-      if (is_last) KeepOnlyOutputs();
+      if (index + 1 == sizes_.layers) KeepOnlyOutputs();
       if (tokens_.empty()) return;
       attention_.Run(index, queries_[0], attended_.At());
-      AddProduct(layer.attention_output, attended_.At(), /*next=*/layer.gate);
-      FeedForward(layer, /*next=*/is_last ? weights_.output : weights_.layers[index + 1].query.matrix);
+      AddProduct(layer.attention_output, attended_.At());
+      FeedForward(layer);
     }
     ComputeLogits();
   }
@@ -139,8 +139,6 @@ class CpuDecoder final : public Decoder {
     tokens_.resize(kept);
     attention_.Plan(tokens_);
   }
-
-  void Expect(const Matrix& matrix) { team_->Expect({matrix.data, matrix.rows * matrix.row_bytes()}); }
 
   template <class Work>
   void ForEachToken(size_t count, const Work& work) {
@@ -172,8 +170,7 @@ class CpuDecoder final : public Decoder {
     });
   }
 
-  void AddProduct(const Matrix& matrix, Activations inputs, const Matrix& next) {
-    Expect(next);
+  void AddProduct(const Matrix& matrix, Activations inputs) {
     team_->For(matrix.row_groups(), [this, &matrix, inputs](size_t group, size_t) {
       kernels_.multiply(matrix, group, inputs, tokens_.size(), state_.At(0, group * kGroup, /*add=*/true));
     });
@@ -194,30 +191,34 @@ class CpuDecoder final : public Decoder {
   }
 
   void ComputeQueries(const LayerWeights& layer, size_t head) {
-    const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(sizes_.head_size));
-    ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale},
-                queries_.At(0, head * sizes_.head_size));
-    for (size_t token = 0; token < tokens_.size(); ++token) {
-      kernels_.encode_query(queries_[token] + head * sizes_.head_size, sizes_.head_size);
-    }
+    const size_t size = sizes_.head_size;
+    const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
+    ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale}, queries_.At(0, head * size));
+    for (size_t token = 0; token < tokens_.size(); ++token) kernels_.encode_query(queries_[token] + head * size, size);
   }
 
   void CacheHead(size_t layer, size_t kv_head, bool keys, float* scratch) {
     const size_t size = sizes_.head_size;
-    ProjectHead(keys ? weights_.layers[layer].key : weights_.layers[layer].value, kv_head,
-                {.rotation = keys ? weights_.rope_pairs : HeadSteps::Pairs::kNone}, {scratch, size});
-    for (size_t token = 0; token < tokens_.size(); ++token, scratch += size) {
-      const auto [id, sequence, position, is_output] = tokens_[token];
-      HeadBlock block = cache_.Head(cache_.Blocks(sequence)[position / kBlockTokens], layer, kv_head);
-      const size_t slot = position % kBlockTokens;
-      keys ? kernels_.cache_key(scratch, size, block, slot) : kernels_.cache_value(scratch, size, block, slot);
+    const Projection& projection = keys ? weights_.layers[layer].key : weights_.layers[layer].value;
+    const auto block = [&](const StepToken& token) {
+      return cache_.Head(cache_.Blocks(token.sequence)[token.position / kBlockTokens], layer, kv_head);
+    };
+    for (const StepToken& token : tokens_ | std::views::take(8)) {
+      kernels_.prefetch_slot(block(token), size, token.position % kBlockTokens, keys);
+    }
+    ProjectHead(projection, kv_head, {.rotation = keys ? weights_.rope_pairs : HeadSteps::Pairs::kNone},
+                {scratch, size});
+    for (const StepToken& token : tokens_) {
+      const size_t slot = token.position % kBlockTokens;
+      keys ? kernels_.cache_key(scratch, size, block(token), slot)
+           : kernels_.cache_value(scratch, size, block(token), slot);
+      scratch += size;
     }
   }
 
   void Project(size_t index) {
     const LayerWeights& layer = weights_.layers[index];
     Normalize(layer.attention_norm);
-    Expect(layer.attention_output);
     team_->For(sizes_.heads + 2 * sizes_.kv_heads, [this, &layer, index](size_t head, size_t member) {
       if (head < sizes_.heads) return ComputeQueries(layer, head);
       head -= sizes_.heads;
@@ -225,21 +226,19 @@ class CpuDecoder final : public Decoder {
     });
   }
 
-  void FeedForward(const LayerWeights& layer, const Matrix& next) {
+  void FeedForward(const LayerWeights& layer) {
     Normalize(layer.feed_forward_norm);
-    Expect(layer.down);
     team_->For(layer.gate.row_groups(), [&](size_t group, size_t member) {
       float* gates = scratch_[member].data();
       kernels_.multiply(layer.gate, group, normalized_.At(), tokens_.size(), {gates, 2 * kGroup});
       kernels_.multiply(layer.up, group, normalized_.At(), tokens_.size(), {gates + kGroup, 2 * kGroup});
       kernels_.gate(gates, tokens_.size(), gated_.At(0, group * kGroup));
     });
-    AddProduct(layer.down, gated_.At(), next);
+    AddProduct(layer.down, gated_.At());
   }
 
   void ComputeLogits() {
     Normalize(weights_.output_norm);
-    Expect(weights_.layers[0].query.matrix);
     team_->For(weights_.output.row_groups(), [&](size_t group, size_t) {
       kernels_.multiply(weights_.output, group, normalized_.At(), tokens_.size(),
                         logits_.At(logits_done_, group * kGroup));
@@ -277,7 +276,7 @@ Result<std::unique_ptr<Decoder>> LoadCpuDecoder(const std::filesystem::path& fil
   const GgufFile gguf = PORTENT_TRY(GgufFile::Open(file));
   const Kernels& kernels = ChooseKernels();
   auto team = std::make_unique<Team>(options.threads);
-  Weights weights = PORTENT_TRY(LoadWeights(gguf, kernels, options.trial ? nullptr : team.get()));
+  Weights weights = PORTENT_TRY(LoadWeights(gguf, kernels, *team, options.trial));
   return std::make_unique<CpuDecoder>(kernels, std::move(team), std::move(weights), options.kv_cache_bytes);
 }
 

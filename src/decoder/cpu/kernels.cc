@@ -44,6 +44,7 @@ const Kernels* TargetKernels() {
       .encode_query = EncodeQuery,
       .cache_key = CacheKey,
       .cache_value = CacheValue,
+      .prefetch_slot = PrefetchSlot,
       .attend = Attend,
       .fold_attention = FoldAttention,
       .find_largest = FindLargest,

@@ -12,7 +12,7 @@ namespace portent {
 
 // The tokens in a block of the KV cache, and the blocks that attention takes one softmax over.
 inline constexpr size_t kBlockTokens = 64;
-inline constexpr size_t kSpanBlocks = 4;
+inline constexpr size_t kSpanBlocks = 8;
 inline constexpr size_t kSpanTokens = kSpanBlocks * kBlockTokens;
 
 struct QuantizedGroup {
@@ -103,6 +103,7 @@ struct Kernels {
   void (*encode_query)(float* head, size_t size);
   void (*cache_key)(float* head, size_t size, HeadBlock block, size_t slot);
   void (*cache_value)(const float* head, size_t size, HeadBlock block, size_t slot);
+  void (*prefetch_slot)(HeadBlock block, size_t size, size_t slot, bool keys);  // For one of those two.
   void (*attend)(const SpanAttention& span);
   void (*fold_attention)(const float* partial, size_t rows, size_t size, float* total);
 

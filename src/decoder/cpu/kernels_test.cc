@@ -52,7 +52,7 @@ class KernelsTest : public testing::TestWithParam<int64_t> {
       ggml_get_type_traits(format.type)->to_float(file.data(), weights.data(), std::ssize(weights));
     }
     hwy::AlignedVector<std::byte> packed(kGroup * format.row_bytes(kColumns));
-    const Matrix matrix{&format, kGroup, kColumns, packed.data()};
+    const Matrix matrix{&format, kGroup, kColumns, {packed.data()}};
     PackRows(file.data(), matrix, 0, kernels.panel_shape);
 
     Rows rows(kTokens);
@@ -83,7 +83,7 @@ class KernelsTest : public testing::TestWithParam<int64_t> {
 
   // One query, seeing each of several lengths of two spans.
   void CheckAttention(size_t size, const Floats& query, const Floats& keys, const Floats& values) const {
-    const std::vector<size_t> lengths = {257, 300, 320, 321, 400, 511, 512};
+    const std::vector<size_t> lengths = {513, 600, 640, 641, 800, 1023, 1024};
     hwy::AlignedVector<std::byte> cache(4 * kSpanBlocks * HeadBlock::KeyBytes(size));
     std::vector<HeadBlock> blocks(2 * kSpanBlocks);
     for (size_t token = 0; token < 2 * kSpanTokens; ++token) {

@@ -25,7 +25,7 @@ HWY_FLATTEN void MultiplyPanel(const std::byte* panel, const Activations& inputs
                                size_t row) {
   constexpr WeightFormat kFormat = kWeightFormats[kFormatIndex];
   constexpr size_t kTileRows = kManyRegisters || kFormat.is_float() ? 6 : 3;
-  constexpr size_t kLead = 4096;
+  constexpr size_t kLead = 6144;
   const size_t bytes = kPanelRows * kFormat.row_bytes(inputs.columns);
   const size_t tiles = (tokens + kTileRows - 1) / kTileRows;
   const size_t steps = tiles * inputs.columns / (kFormat.is_float() ? kFloatStepColumns : kGroup);
@@ -53,7 +53,7 @@ inline void Multiply(const Matrix& matrix, size_t row_group, const Activations& 
                      const Outputs& outputs) {
   static constexpr auto kMultipliers = ForEachFormat([]<size_t kIndex> { return MultiplyPanel<kIndex>; });
   for (size_t row = 0; row < kGroup; row += kPanelRows) {
-    kMultipliers[matrix.format - kWeightFormats](matrix.data + (row_group * kGroup + row) * matrix.row_bytes(), inputs,
+    kMultipliers[matrix.format - kWeightFormats](matrix.group_data[row_group] + row * matrix.row_bytes(), inputs,
                                                  tokens, outputs, row);
   }
 }
@@ -73,5 +73,6 @@ void ReadLane(const std::byte* panel, size_t lane, size_t columns, float* out) {
 inline void ReadRow(const Matrix& matrix, size_t row, float* out) {
   static constexpr auto kReaders = ForEachFormat([]<size_t kIndex> { return ReadLane<kIndex>; });
   const size_t lane = row % kPanelRows;
-  kReaders[matrix.format - kWeightFormats](matrix.data + (row - lane) * matrix.row_bytes(), lane, matrix.columns, out);
+  kReaders[matrix.format - kWeightFormats](matrix.group_data[row / kGroup] + (row % kGroup - lane) * matrix.row_bytes(),
+                                           lane, matrix.columns, out);
 }

@@ -11,22 +11,15 @@ namespace {
 
 // Long enough to bridge the sampling between two steps.
 constexpr auto kSpinTime = std::chrono::microseconds(500);
-constexpr int kSpinsBeforeStealing = 48;  // About a microsecond, in which the others usually finish.
+constexpr int kSpinsBeforeStealing = 24;  // About half a microsecond, in which the others usually finish.
 constexpr int kSpinsBeforeYielding = 512;
-constexpr size_t kMostFetched = size_t{128} << 10;
 
-// Fetches what it can of `to_fetch` meanwhile, and says whether `ready` came true.
+// Says whether `ready` came true.
 template <class Ready>
-bool Spin(int spins, Ready ready, std::span<const std::byte>& to_fetch) {
-  constexpr size_t kFetchedAtOnce = 1024;
+bool Spin(int spins, Ready ready) {
   for (; spins > 0; --spins) {
     if (ready()) return true;
-    if (to_fetch.size() < kFetchedAtOnce) {
-      hwy::Pause();
-      continue;
-    }
-    for (size_t line = 0; line < kFetchedAtOnce; line += 64) hwy::Prefetch(&to_fetch[line]);
-    to_fetch = to_fetch.subspan(kFetchedAtOnce);
+    hwy::Pause();
   }
   return false;
 }
@@ -44,7 +37,6 @@ Team::~Team() {
 }
 
 void Team::Run(uint16_t count) {
-  loop_.expected = expected_;
   tasks_ever_ += count;
   const Range tasks{++loops_, 0, count};
   loop_.tasks.store(tasks, std::memory_order_release);
@@ -59,14 +51,14 @@ void Team::Run(uint16_t count) {
     return finished == tasks_ever_;
   };
   if (TakePart(tasks, 0, done)) return;
-  while (!Spin(kSpinsBeforeYielding, done, members_[0].to_fetch)) std::this_thread::yield();
+  while (!Spin(kSpinsBeforeYielding, done)) std::this_thread::yield();
 }
 
 // Returns true if `done` came true before there was a need to steal.
 template <class Done>
 bool Team::TakePart(Range tasks, size_t member, Done done) {
   Take(tasks, member, member);
-  if (Spin(kSpinsBeforeStealing, done, members_[member].to_fetch)) return true;
+  if (Spin(kSpinsBeforeStealing, done)) return true;
   for (size_t i = 1; i < size(); ++i) Take(tasks, (member + i) % size(), member);
   return false;
 }
@@ -74,7 +66,7 @@ bool Team::TakePart(Range tasks, size_t member, Done done) {
 // Claiming stalls the reads in flight, so an owner takes several tasks at a time.
 void Team::Take(Range tasks, size_t owner, size_t member) {
   constexpr int kMostClaimed = 16;
-  const auto boundary = [&](size_t index) { return static_cast<uint16_t>((tasks.end * index + size() - 1) / size()); };
+  const auto boundary = [&](size_t index) { return static_cast<uint16_t>(FirstTask(tasks.end, index)); };
   std::atomic<Range>& share = members_[owner].share;
   size_t finished = 0;
   for (Range seen = share.load(std::memory_order_relaxed);;) {
@@ -91,8 +83,6 @@ void Team::Take(Range tasks, size_t owner, size_t member) {
   }
   if (finished == 0) return;
   Member& self = members_[member];
-  const size_t part = loop_.expected.size() / size();
-  if (owner == member) self.to_fetch = loop_.expected.subspan(member * part, std::min(part, kMostFetched));
   self.finished.store(self.finished.load(std::memory_order_relaxed) + finished, std::memory_order_release);
 }
 
@@ -100,7 +90,7 @@ void Team::Serve(size_t member) {
   for (Range tasks{}; !stopping_;) {
     const auto started = [&] { return loop_.tasks.load(std::memory_order_relaxed).loop != tasks.loop; };
     if (TakePart(tasks = loop_.tasks.load(std::memory_order_acquire), member, started)) continue;
-    const auto spin = [&] { return Spin(kSpinsBeforeYielding, started, members_[member].to_fetch); };
+    const auto spin = [&] { return Spin(kSpinsBeforeYielding, started); };
     if (spin()) continue;
     const auto give_up = Clock::now() + kSpinTime;
     while (!spin() && Clock::now() < give_up) std::this_thread::yield();

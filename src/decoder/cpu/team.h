@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <new>
-#include <span>
+
 #include <thread>
 #include <vector>
 
@@ -23,8 +23,7 @@ class Team {
 
   [[nodiscard]] size_t size() const { return members_.size(); }
 
-  // Names the memory that will be read after the next loop. A member that has to wait fetches the start of its part.
-  void Expect(std::span<const std::byte> memory) { expected_ = memory; }
+  [[nodiscard]] size_t FirstTask(size_t count, size_t member) const { return (count * member + size() - 1) / size(); }
 
   // Calls work(task, member) for each task below `count`. Each member starts on its own run of neighbouring tasks,
   // which keeps its memory reads in one stream, and then takes from the far end of the others' runs.
@@ -58,13 +57,11 @@ class Team {
     // The rest is read only by a member that holds a task, which is when it cannot change.
     void (*call)(const Loop&, size_t task, size_t member);
     size_t first_task;
-    std::span<const std::byte> expected;
-    alignas(8) std::byte work[88];
+    alignas(8) std::byte work[104];
   };
   struct Member {
     alignas(128) std::atomic<Range> share{};        // Whoever first claims from it in a loop sets it up.
     alignas(128) std::atomic<size_t> finished = 0;  // Tasks, ever.
-    alignas(128) std::span<const std::byte> to_fetch;
   };
 
   void Run(uint16_t count);
@@ -82,7 +79,7 @@ class Team {
   // For the caller only.
   alignas(128) uint32_t loops_ = 0;
   size_t tasks_ever_ = 0;
-  std::span<const std::byte> expected_;
+
   std::vector<std::jthread> threads_;
 };
 

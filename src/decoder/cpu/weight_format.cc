@@ -138,7 +138,7 @@ void PackRows(const std::byte* file_rows, const Matrix& matrix, size_t row_group
   static constexpr auto kPackers = ForEachFormat([]<size_t kIndex> { return PackRow<kIndex>; });
   const size_t file_row_bytes = ggml_row_size(matrix.format->type, static_cast<int64_t>(matrix.columns));
   for (size_t row = 0; row < kGroup; ++row) {
-    std::byte* panel = matrix.data + (row_group * kGroup + row - row % shape.rows) * matrix.row_bytes();
+    std::byte* panel = matrix.group_data[row_group] + (row - row % shape.rows) * matrix.row_bytes();
     kPackers[matrix.format - kWeightFormats](file_rows + row * file_row_bytes, matrix.columns, shape,
                                              {panel, row % shape.rows, shape.rows});
   }

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <utility>
+#include <vector>
 
 // How matrices lie in memory. A matrix is cut into panels of two vectors' worth of rows, each row in a lane of its own,
 // so no sum ever crosses lanes.
@@ -83,9 +84,10 @@ struct Matrix {
   const WeightFormat* format = nullptr;
   size_t rows = 0;
   size_t columns = 0;
-  std::byte* data = nullptr;
+  std::vector<std::byte*> group_data;  // Where each group of rows lies.
 
   [[nodiscard]] size_t row_bytes() const { return format->row_bytes(columns); }
+  [[nodiscard]] size_t group_bytes() const { return kGroup * row_bytes(); }
   [[nodiscard]] size_t row_groups() const { return (rows + kGroup - 1) / kGroup; }
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 
 #include "base/text.h"
@@ -96,6 +97,7 @@ class TensorLoader {
     const WeightFormat* format = FindWeightFormat(tensor->type);
     if (format == nullptr) return Lack("the type {}", ggml_type_name(tensor->type));
     matrix = {.format = format, .rows = rows, .columns = columns};
+    matrix.group_data.resize(matrix.row_groups());
     planned_.emplace_back(tensor, &matrix);
     return {};
   }
@@ -104,20 +106,42 @@ class TensorLoader {
     return std::ranges::any_of(planned_, [](const auto& entry) { return entry.second->format->is_float(); });
   }
 
-  // Lays the matrices out in the order planned, which is the order of use, so that prefetching runs on into the next.
-  Result<Pages> PackAll(const Kernels& kernels, Team* team) {
+  // The matrices planned since the last call are read in one loop of the team. Each of its tasks takes `task_groups`
+  // groups of rows: of one matrix after another, or with `together`, of every matrix.
+  void EndLoop(size_t task_groups = 1, bool together = false) {
+    std::vector<Task>& tasks = loops_.emplace_back();
+    for (Matrix* matrix : planned_ | std::views::drop(std::exchange(in_loops_, planned_.size())) | std::views::values) {
+      const size_t first = together ? 0 : tasks.size();
+      tasks.resize(first + matrix->row_groups() / task_groups);
+      for (size_t group = 0; group < matrix->row_groups(); ++group) {
+        tasks[first + group / task_groups].emplace_back(matrix, group);
+      }
+    }
+  }
+
+  // All that a member reads lies in one run, in the order of use, so its prefetching goes on from loop to loop.
+  Result<Pages> PackAll(const Kernels& kernels, Team& team, bool trial) {
     for (const ggml_tensor* tensor : file_.Tensors()) {
       if (!taken_.contains(tensor)) return Lack("the tensor {}", Quoted(tensor->name));
     }
     size_t total = 0;
-    for (const auto& [tensor, matrix] : planned_) total += PackedBytes(*matrix);
+    for (const auto& [tensor, matrix] : planned_) total += matrix->row_groups() * matrix->group_bytes();
     Pages memory(total);
     std::byte* next = memory.data();
-    for (const auto& [tensor, matrix] : planned_) matrix->data = std::exchange(next, next + PackedBytes(*matrix));
+    for (size_t member = 0; member < team.size(); ++member) {
+      for (const std::vector<Task>& tasks : loops_) {
+        for (size_t task = team.FirstTask(tasks.size(), member); task < team.FirstTask(tasks.size(), member + 1);
+             ++task) {
+          for (const auto& [matrix, group] : tasks[task]) {
+            matrix->group_data[group] = std::exchange(next, next + matrix->group_bytes());
+          }
+        }
+      }
+    }
 
-    if (team == nullptr) return memory;
+    if (trial) return memory;
     std::atomic<bool> failed = false;
-    team->For(planned_.size(), [&](size_t index, size_t) {
+    team.For(planned_.size(), [&](size_t index, size_t) {
       if (!Pack(*planned_[index].first, *planned_[index].second, kernels)) failed = true;
     });
     if (failed) return ReadFailed();
@@ -125,7 +149,8 @@ class TensorLoader {
   }
 
  private:
-  static size_t PackedBytes(const Matrix& matrix) { return matrix.row_groups() * kGroup * matrix.row_bytes(); }
+  using Task = std::vector<std::pair<Matrix*, size_t>>;
+
   static std::unexpected<Error> ReadFailed() {
     return Fail(Code::kInvalid, "the file changed or failed while being read");
   }
@@ -153,6 +178,8 @@ class TensorLoader {
   const GgufFile& file_;
   std::set<const ggml_tensor*> taken_;
   std::vector<std::pair<const ggml_tensor*, Matrix*>> planned_;
+  size_t in_loops_ = 0;
+  std::vector<std::vector<Task>> loops_;
 };
 
 Result<std::vector<double>> ReadRopeFrequencies(const GgufFile& file, size_t head_size, Settings& settings,
@@ -205,15 +232,20 @@ Result<void> PlanLayer(size_t index, const Architecture& architecture, const Mod
       projection->head_norm = PORTENT_TRY(loader.ReadVector(name(fmt::format("{}_norm", part)), sizes.head_size));
     }
   }
+  loader.EndLoop(sizes.head_size / kGroup);
   PORTENT_TRY(loader.Plan(name("attn_output"), sizes.hidden, queries, layer.attention_output));
+  loader.EndLoop();
   PORTENT_TRY(loader.Plan(name("ffn_gate"), sizes.feed_forward, sizes.hidden, layer.gate));
   PORTENT_TRY(loader.Plan(name("ffn_up"), sizes.feed_forward, sizes.hidden, layer.up));
-  return loader.Plan(name("ffn_down"), sizes.hidden, sizes.feed_forward, layer.down);
+  loader.EndLoop(1, /*together=*/true);
+  PORTENT_TRY(loader.Plan(name("ffn_down"), sizes.hidden, sizes.feed_forward, layer.down));
+  loader.EndLoop();
+  return {};
 }
 
 }  // namespace
 
-Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* team) {
+Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team& team, bool trial) {
   const std::string_view name = file.Text("general.architecture").value_or("");
   const auto* architecture = std::ranges::find(kArchitectures, name, &Architecture::name);
   if (architecture == std::end(kArchitectures)) return Lack("the architecture {}", Quoted(name));
@@ -235,8 +267,10 @@ Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* 
   const bool tied = file.Find("output.weight") == nullptr;
   weights.output_norm = PORTENT_TRY(loader.ReadVector("output_norm.weight", sizes.hidden));
   if (!tied) PORTENT_TRY(loader.Plan("output.weight", sizes.vocabulary, sizes.hidden, weights.output));
+  loader.EndLoop();
   PORTENT_TRY(loader.Plan("token_embd.weight", sizes.vocabulary, sizes.hidden, weights.embedding));
-  weights.memory = PORTENT_TRY(loader.PackAll(kernels, team));
+  loader.EndLoop();
+  weights.memory = PORTENT_TRY(loader.PackAll(kernels, team, trial));
   weights.has_float_matrices = loader.PlansFloats();
   if (tied) weights.output = weights.embedding;
   return weights;

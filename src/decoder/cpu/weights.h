@@ -51,7 +51,7 @@ struct Weights {
 };
 
 // Fails with kRejected if the file holds any setting, tensor or type that our forward pass would not honour.
-// With no team to read them, the matrices stay zero.
-Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team* team);
+// For a trial, the matrices stay zero.
+Result<Weights> LoadWeights(const GgufFile& file, const Kernels& kernels, Team& team, bool trial);
 
 }  // namespace portent
