@@ -46,9 +46,9 @@ portent_layer(formats DEPENDS tensor)
 portent_layer(features DEPENDS tensor PRIVATE PCRE2::8BIT utf8proc::utf8proc)
 portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
-# With these passes on, GCC keeps two copies of each sum of a tile and spills them, and turns plain stores into scatters.
+# With these passes on, GCC copies or defers the sums of a tile until they spill, and turns plain stores into scatters.
 set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS
-                            "-fno-tree-pre;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
+                            "-fno-tree-pre;-fno-tree-ter;-fno-tree-reassoc;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
 portent_layer(catalog DEPENDS generate PRIVATE CURL::libcurl OpenSSL::Crypto tomlplusplus::tomlplusplus)
 portent_layer(service DEPENDS catalog formats PRIVATE OpenSSL::Crypto)

@@ -60,3 +60,6 @@ dependencies:
   - orjson=3.12.0
   - wrk=4.2.0
   - ollama=0.24.0=cpu*
+  # group: arm
+  - gxx_linux-aarch64=15.2.0
+  - qemu-execve-aarch64=10.2.2

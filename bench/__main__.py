@@ -1,21 +1,34 @@
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
-from bench import chat, tensors
-from bench.report import HEADER
+from bench import decoder, sessions, tensors
+from bench.report import HEADER, Run
+
+GROUPS = {
+    "light": tensors.light,
+    "heavy": tensors.heavy,
+    "chat": sessions.against_ollama,
+    "sessions": sessions.by_itself,
+    "decoder": decoder.headline,
+    "untuned": decoder.untuned,
+}
 
 
 def main() -> None:
-    groups = {"light": tensors.light, "heavy": tensors.heavy, "chat": chat.run}
-    parser = argparse.ArgumentParser(prog="make bench ARGS=...", description="Prints a Markdown table on stdout.")
-    parser.add_argument("groups", nargs="*", choices=groups, help="which to run; all by default")
+    parser = argparse.ArgumentParser(prog="make bench ARGS=...", description="Prints Markdown tables on stdout.")
+    parser.add_argument("groups", nargs="*", choices=GROUPS, help="which to run; all by default")
     parser.add_argument("--rounds", type=int, default=5, help="measured turns for each contender")
+    parser.add_argument("--ik", type=Path, help="the folder of ik_llama.cpp's llama-bench and llama-batched-bench")
+    parser.add_argument("--target", help="an instruction set to hold our decoder to, such as AVX2")
     options = parser.parse_args()
-    print(HEADER, flush=True)
-    for group in options.groups or groups:
+    ik = f"ik_llama.cpp from {options.ik}" if options.ik else "no ik_llama.cpp (see --ik)"
+    print(f"Peers: FastAPI, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
+    for group in options.groups or GROUPS:
+        print(f"\n{group}\n\n{HEADER}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:
-            groups[group](Path(scratch), options.rounds)
+            GROUPS[group](Run(Path(scratch), options.rounds, options.ik, options.target))
 
 
 main()

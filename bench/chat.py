@@ -1,4 +1,4 @@
-"""A language model over HTTP, beside Ollama on the same file and the same two threads."""
+"""Language models behind HTTP, timed at the client: Portent, and Ollama on the same file and the same two threads."""
 
 import itertools
 import json
@@ -9,20 +9,21 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import requests
 
-from bench.processes import Server, free_port, portent, pulled
-from bench.report import compare, interleave
-from bench.tensors import CPUS, PEERS
+from bench.processes import CPUS, PEERS, Server, free_port, portent, pulled
 
 THREADS = 2
 # Each is one token, with the space before it.
 WORDS = "the of and to in river stone light house water small green city over from year people long".split()  # noqa: SIM905
 seeds = itertools.count()
+
+
+def chat_model() -> Path:
+    return next(pulled("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm").glob("*.gguf"))
 
 
 def fresh_text(tokens: int) -> str:
@@ -32,18 +33,29 @@ def fresh_text(tokens: int) -> str:
 
 @dataclass
 class Turn:
-    """One answer, timed at the client."""
+    """One answer. `times` has the seconds from the request to each piece of it."""
 
     text: str
+    times: list[float]
     input_tokens: int
     output_tokens: int
-    to_first: float
-    to_last: float
+
+    @property
+    def rate(self) -> float:
+        return (self.output_tokens - 1) / (self.times[-1] - self.times[0])
 
 
-def timed(start: float, pieces: list[tuple[float, str]], input_tokens: int, output_tokens: int) -> Turn:
-    text = "".join(piece for _, piece in pieces)
-    return Turn(text, input_tokens, output_tokens, pieces[0][0] - start, pieces[-1][0] - start)
+def stream(url: str, body: dict[str, Any], text_key: str, input_key: str, output_key: str) -> Turn:
+    """Reads JSON lines or server-sent events. They are parsed afterwards, since the client shares the two cores."""
+    start = time.perf_counter()
+    with requests.post(url, json=body, stream=True, timeout=1200) as reply:
+        reply.raise_for_status()
+        chunks = [(time.perf_counter() - start, chunk) for chunk in reply.iter_content(1 << 20)]
+    lines = [(when, line.removeprefix(b"data: ")) for when, chunk in chunks for line in chunk.splitlines()]
+    events = [(when, json.loads(line)) for when, line in lines if line.startswith(b"{")]
+    pieces = [(when, event[text_key]) for when, event in events if event.get(text_key)] or [(events[-1][0], "")]
+    last = events[-1][1]
+    return Turn("".join(text for _, text in pieces), [when for when, _ in pieces], last[input_key], last[output_key])
 
 
 class Engine(Protocol):
@@ -54,43 +66,29 @@ class Engine(Protocol):
 class Portent:
     server: Server
 
+    def session(self) -> str:
+        reply = requests.post(f"{self.server.url}/v1/models/model/sessions", timeout=60)
+        return f"{self.server.url}/v1/sessions/{reply.json()['session']}"
+
+    def execute(self, session: str, **options: Any) -> Turn:
+        return stream(f"{session}:execute", options, "text", "input_tokens", "output_tokens")
+
     def complete(self, prompt: str, tokens: int) -> Turn:
-        start, pieces = time.perf_counter(), []
-        session = requests.post(f"{self.server.url}/v1/models/model/sessions", timeout=60).json()["session"]
-        body = {"text": prompt, "max_output_tokens": tokens}
-        with requests.post(
-            f"{self.server.url}/v1/sessions/{session}:execute", json=body, stream=True, timeout=600
-        ) as reply:
-            for line in reply.iter_lines(chunk_size=None):
-                if line.startswith(b"data:") and "text" in (event := json.loads(line[5:])):
-                    pieces.append((time.perf_counter(), event["text"]))
-        return timed(start, pieces, event["input_tokens"], event["output_tokens"])
+        return self.execute(self.session(), text=prompt, max_output_tokens=tokens, speculate=False)
 
 
 @dataclass
 class Ollama:
     server: Server
-    context: int
 
     def complete(self, prompt: str, tokens: int) -> Turn:
-        start, pieces = time.perf_counter(), []
-        options = {
-            "num_predict": tokens,
-            "temperature": 0,
-            "repeat_penalty": 1,
-            "num_thread": THREADS,
-            "num_ctx": self.context,
-        }
+        options = {"num_predict": tokens, "temperature": 0, "repeat_penalty": 1, "num_thread": THREADS, "num_ctx": 2304}
         body = {"model": "model", "prompt": prompt, "raw": True, "options": options, "keep_alive": -1}
-        with requests.post(f"{self.server.url}/api/generate", json=body, stream=True, timeout=600) as reply:
-            for line in reply.iter_lines(chunk_size=None):
-                if (event := json.loads(line))["response"]:
-                    pieces.append((time.perf_counter(), event["response"]))
-        return timed(start, pieces, event["prompt_eval_count"], event["eval_count"])
+        return stream(f"{self.server.url}/api/generate", body, "response", "prompt_eval_count", "eval_count")
 
 
 @contextmanager
-def ollama(gguf: Path, scratch: Path, flash: bool, slots: int = 1, context: int = 2304) -> Iterator[Ollama]:
+def ollama(gguf: Path, scratch: Path, flash: bool = False, slots: int = 1) -> Iterator[Ollama]:
     port = free_port()
     variables = {
         "HOME": str(scratch),
@@ -104,7 +102,7 @@ def ollama(gguf: Path, scratch: Path, flash: bool, slots: int = 1, context: int 
         server.wait_until(lambda: server.answers("/"))
         create: list[str | Path] = [PEERS / "ollama", "create", "model", "-f", scratch / "Modelfile"]
         subprocess.run(create, env=os.environ | variables, check=True, capture_output=True)
-        yield Ollama(server, context)
+        yield Ollama(server)
 
 
 @contextmanager
@@ -112,7 +110,7 @@ def our_engine(gguf: Path, scratch: Path, *flags: str | Path) -> Iterator[Porten
     link = scratch / "model.gguf"
     link.unlink(missing_ok=True)
     link.symlink_to(gguf)
-    with portent(link, *flags, cpus=CPUS[:THREADS]) as server:
+    with portent(link, "--device=cpu", *flags, cpus=CPUS[:THREADS]) as server:
         yield Portent(server)
 
 
@@ -120,28 +118,11 @@ def reading_rate(engine: Engine, tokens: int) -> float:
     turn = engine.complete(fresh_text(tokens), 1)
     if turn.input_tokens != tokens:
         raise RuntimeError(f"it read {turn.input_tokens} tokens of {tokens}")
-    return tokens / turn.to_first
+    return tokens / turn.times[0]
 
 
-def generating_rate(engine: Engine) -> float:
-    turn = engine.complete("The history of the Roman Empire begins", 128)
-    if turn.output_tokens < 64:
+def generating_rate(engine: Engine, context: int, tokens: int) -> float:
+    turn = engine.complete(fresh_text(context) + "\n\nThe history of the Roman Empire begins", tokens)
+    if turn.output_tokens < tokens / 4:
         raise RuntimeError(f"the answer is too short to time: {turn.text!r}")
-    return (turn.output_tokens - 1) / (turn.to_last - turn.to_first)
-
-
-def check_agreement(engines: dict[str, Engine]) -> None:
-    answers = {name: engine.complete("one, two, three, four, five,", 8).text for name, engine in engines.items()}
-    if len(set(answers.values())) != 1:
-        raise RuntimeError(f"the engines disagree: {answers}")
-
-
-def run(scratch: Path, rounds: int) -> None:
-    (gguf,) = pulled("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm").glob("*.gguf")
-    with our_engine(gguf, scratch) as ours, ollama(gguf, scratch, False) as plain, ollama(gguf, scratch, True) as flash:
-        engines: dict[str, Engine] = {"Portent": ours, "Ollama": plain, "Ollama with flash attention": flash}
-        check_agreement(engines)
-        reading = {name: partial(reading_rate, engine, 512) for name, engine in engines.items()}
-        compare("SmolLM2-135M Q8_0, read 512 tokens: tokens/s", interleave(reading, rounds))
-        generating = {name: partial(generating_rate, engine) for name, engine in engines.items()}
-        compare("SmolLM2-135M Q8_0, generate 128 tokens: tokens/s", interleave(generating, rounds))
+    return turn.rate

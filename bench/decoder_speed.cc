@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "decoder/cpu/cpu_decoder.h"
+#include "decoder/cpu/kernels.h"
 #include "decoder/cpu/pages.h"
 #include "decoder/cpu/team.h"
 
@@ -42,8 +43,12 @@ void Time(const char* file, size_t read, size_t generate, size_t streams) {
   std::vector<Token> tokens(read + generate * streams);
   for (Token& token : tokens) token = static_cast<Token>(random() % decoder->info().vocabulary_size);
 
-  Read(*decoder, std::span(tokens).first(std::min(read, Decoder::kMaxStepTokens)));  // To warm up.
-  decoder->Free(0);
+  // llama.cpp has touched its whole cache by now, so ours is touched too: a token in each block that will be needed.
+  std::vector<Decoder::Input> warm_up((read + generate * streams) / kBlockTokens + streams + 1);
+  for (SequenceId i = 0; i < warm_up.size(); ++i) warm_up[i] = {i, std::span(tokens).first(1), i < streams ? 1U : 0U};
+  decoder->Decode(warm_up).value();
+  for (const Decoder::Input& input : warm_up) decoder->Free(input.sequence);
+
   const double reading = Seconds([&] { Read(*decoder, std::span(tokens).first(read)); });
   for (SequenceId fork = 1; fork < streams; ++fork) decoder->Fork(0, fork, read);
   const double generating = Seconds([&] {

@@ -14,6 +14,8 @@ from typing import Self
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / os.environ.get("PORTENT_BIN", "build/bin")
 PORTENT = BIN / "portent"
+PEERS = ROOT / "build/env/bench/bin"
+CPUS = sorted(os.sched_getaffinity(0))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "portent"
 
 

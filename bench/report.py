@@ -3,19 +3,29 @@
 import statistics
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
 HEADER = "| Work | Portent | Best peer | Ratio | Others |\n|---|---|---|---|---|"
 
 
-def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Each contender's median. They take turns, after one unmeasured turn each."""
+@dataclass
+class Run:
+    scratch: Path
+    rounds: int
+    ik: Path | None
+    target: str | None
+
+
+def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int, warm_up: bool = True) -> dict[str, float]:
+    """Each contender's median. They take turns, after an unmeasured turn each to warm up."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds + 1):
+    for _ in range(rounds + warm_up):
         for name, measure in contenders.items():
             samples[name].append(measure())
     for name, values in samples.items():
-        print(f"  {name}: {' '.join(map(figure, values[1:]))}", file=sys.stderr)
-    return {name: statistics.median(values[1:]) for name, values in samples.items()}
+        print(f"  {name}: {' '.join(map(figure, values[-rounds:]))}", file=sys.stderr)
+    return {name: statistics.median(values[-rounds:]) for name, values in samples.items()}
 
 
 def figure(value: float) -> str:
@@ -26,6 +36,8 @@ def compare(work: str, medians: Mapping[str, float], higher_is_better: bool = Tr
     """Prints a row. A ratio above 1 is in Portent's favour."""
     ours = medians["Portent"]
     peers = sorted((name for name in medians if name != "Portent"), key=medians.__getitem__, reverse=higher_is_better)
+    if not peers:
+        return note(work, ours)
     ratio = ours / medians[peers[0]] if higher_is_better else medians[peers[0]] / ours
     best, *others = (f"{name} {figure(medians[name])}" for name in peers)
     print(f"| {work} | {figure(ours)} | {best} | {ratio:.2f}x | {', '.join(others)} |", flush=True)

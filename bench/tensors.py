@@ -17,11 +17,9 @@ import requests
 from numpy.typing import NDArray
 
 from bench import onnx_models
-from bench.processes import ROOT, Server, free_port, pinned, portent, pulled
-from bench.report import compare, interleave, note
+from bench.processes import CPUS, PEERS, Server, free_port, pinned, portent, pulled
+from bench.report import Run, compare, interleave, note
 
-PEERS = ROOT / "build/env/bench/bin"
-CPUS = sorted(os.sched_getaffinity(0))
 SERVER_CPU, LOAD_CPU = CPUS[:1], CPUS[-1:]
 SECONDS = 2
 Feed = Mapping[str, NDArray[Any]]
@@ -66,9 +64,7 @@ def check(url: str, body: str, expected: NDArray[Any]) -> None:
     np.testing.assert_array_equal(actual, expected)
 
 
-def against_fastapi(
-    work: str, model: Path, shape: tuple[int, int], connections: int, scratch: Path, rounds: int
-) -> None:
+def against_fastapi(work: str, model: Path, shape: tuple[int, int], connections: int, run: Run) -> None:
     feed = {"x": np.random.default_rng(1).random(shape, np.float32)}
     body, (expected,) = instances(feed), bare_session(model).run(None, feed)
     port = free_port()
@@ -90,10 +86,12 @@ def against_fastapi(
         }
         for url in urls.values():
             check(url, body, expected)
-        compare(work, interleave({name: wrk(url, body, connections, scratch) for name, url in urls.items()}, rounds))
+        compare(
+            work, interleave({name: wrk(url, body, connections, run.scratch) for name, url in urls.items()}, run.rounds)
+        )
 
 
-def against_bare_runtime(work: str, model: Path, feed: Feed, raw: bool, scratch: Path, rounds: int) -> None:
+def against_bare_runtime(work: str, model: Path, feed: Feed, raw: bool, run: Run) -> None:
     session = bare_session(model)
 
     def loop() -> float:
@@ -112,7 +110,7 @@ def against_bare_runtime(work: str, model: Path, feed: Feed, raw: bool, scratch:
             url = f"{ours.url}/v1/models/{model.stem}:infer"
             body = json.dumps({"input": encoded, "inputType": "raw", "outputType": "raw"})
         check(url, body, session.run(None, feed)[0])
-        compare(work, interleave({"Portent": wrk(url, body, 2, scratch), "ONNX Runtime": loop}, rounds))
+        compare(work, interleave({"Portent": wrk(url, body, 2, run.scratch), "ONNX Runtime": loop}, run.rounds))
 
 
 def start_up(model: Path, rounds: int) -> None:
@@ -126,24 +124,22 @@ def start_up(model: Path, rounds: int) -> None:
     note("Small MLP alone: MB resident", statistics.median(sizes))
 
 
-def light(scratch: Path, rounds: int) -> None:
-    mlp, mean = onnx_models.mlp(scratch / "mlp.onnx"), onnx_models.mean(scratch / "mean.onnx")
-    against_fastapi("Small MLP, 1 row, 32 connections: requests/s", mlp, (1, 32), 32, scratch, rounds)
-    against_fastapi("Small MLP, 1 row, 1 connection: requests/s", mlp, (1, 32), 1, scratch, rounds)
-    against_fastapi("Small MLP, 256 rows, 4 connections: requests/s", mlp, (256, 32), 4, scratch, rounds)
-    against_fastapi("3 MB JSON tensor, 1 connection: requests/s", mean, (1, 3 * 224 * 224), 1, scratch, rounds)
-    start_up(mlp, rounds)
+def light(run: Run) -> None:
+    mlp, mean = onnx_models.mlp(run.scratch / "mlp.onnx"), onnx_models.mean(run.scratch / "mean.onnx")
+    against_fastapi("Small MLP, 1 row, 32 connections: requests/s", mlp, (1, 32), 32, run)
+    against_fastapi("Small MLP, 1 row, 1 connection: requests/s", mlp, (1, 32), 1, run)
+    against_fastapi("Small MLP, 256 rows, 4 connections: requests/s", mlp, (256, 32), 4, run)
+    against_fastapi("3 MB JSON tensor, 1 connection: requests/s", mean, (1, 3 * 224 * 224), 1, run)
+    start_up(mlp, run.rounds)
 
 
-def heavy(scratch: Path, rounds: int) -> None:
+def heavy(run: Run) -> None:
     random = np.random.default_rng(2)
     minilm = pulled("Xenova/all-MiniLM-L6-v2", "minilm") / "model.onnx"
     for tokens in (16, 128):
         ids = random.integers(1000, 30000, (1, tokens))
         text = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        against_bare_runtime(f"MiniLM, {tokens} tokens, JSON: requests/s", minilm, text, False, scratch, rounds)
+        against_bare_runtime(f"MiniLM, {tokens} tokens, JSON: requests/s", minilm, text, False, run)
     image = {"x": random.normal(size=(1, 3, 224, 224)).astype(np.float32)}
     for name, raw in [("3 MB of JSON", False), ("raw", True)]:
-        against_bare_runtime(
-            f"ResNet-50, {name}: requests/s", onnx_models.resnet50() / "model.onnx", image, raw, scratch, rounds
-        )
+        against_bare_runtime(f"ResNet-50, {name}: requests/s", onnx_models.resnet50() / "model.onnx", image, raw, run)

@@ -2,7 +2,7 @@
 # Installs one group of environment.yml, unless it is there already, and prints its folder.
 set -euo pipefail
 
-group=${1:?usage: environment.sh build|check|bench}
+group=${1:?usage: environment.sh GROUP}
 root=$(cd "$(dirname "$0")/.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/portent
 

@@ -11,4 +11,7 @@ target_link_libraries(public_api_test PRIVATE Portent::Portent GTest::gmock_main
 add_executable(decoder_logits EXCLUDE_FROM_ALL decoder_logits.cc)
 target_link_libraries(decoder_logits PRIVATE portent_decoder)
 
-add_dependencies(tests llama_reference decoder_logits text_tokens public_api_test)
+add_executable(kernel_outputs EXCLUDE_FROM_ALL kernel_outputs.cc)
+target_link_libraries(kernel_outputs PRIVATE portent_decoder)
+
+add_dependencies(tests kernel_outputs llama_reference decoder_logits text_tokens public_api_test)

@@ -13,18 +13,13 @@ namespace {
 
 constexpr size_t kMaxSequences = 256;
 
-// A step is taken in passes of up to this many tokens, whose activations stay in the cores' own caches.
-constexpr size_t kPassTokens = 132;
-
 // A row of floats for each token.
 class Rows {
  public:
-  explicit Rows(size_t width, size_t tokens = kPassTokens) : width_(width), memory_(tokens * width * sizeof(float)) {}
+  explicit Rows(size_t width) : width_(width), memory_(Decoder::kMaxStepTokens * width * sizeof(float)) {}
 
   float* operator[](size_t token) const { return reinterpret_cast<float*>(memory_.data()) + token * width_; }
-  [[nodiscard]] Outputs At(size_t token, size_t column, bool add = false) const {
-    return {(*this)[token] + column, width_, add};
-  }
+  [[nodiscard]] Outputs At(size_t column, bool add = false) const { return {(*this)[0] + column, width_, add}; }
 
  private:
   size_t width_;
@@ -35,7 +30,7 @@ class Rows {
 class ActivationRows {
  public:
   ActivationRows(size_t width, bool has_values)
-      : width_(width), has_values_(has_values), values_(width), groups_(kPassTokens * width / kGroup) {}
+      : width_(width), has_values_(has_values), values_(width), groups_(Decoder::kMaxStepTokens * width / kGroup) {}
 
   [[nodiscard]] Activations At(size_t token = 0, size_t column = 0) {
     return Activations{values_[0], groups_.data(), width_, has_values_}.At(token, column);
@@ -61,16 +56,14 @@ class CpuDecoder final : public Decoder {
               .max_sequences = kMaxSequences,
               .batch_invariant = true,
               .parameters = weights_.parameters},
-        scratch_(team_->size(), hwy::AlignedVector<float>(kPassTokens * std::max(sizes_.head_size, 2 * kGroup))) {}
+        scratch_(team_->size(),
+                 hwy::AlignedVector<float>(Decoder::kMaxStepTokens * std::max(sizes_.head_size, 2 * kGroup))) {}
 
   [[nodiscard]] const DecoderInfo& info() const override { return info_; }
 
   Result<void> Decode(std::span<const Input> inputs) override {
     PORTENT_TRY(Admit(inputs));
-    const size_t passes = (step_.size() + kPassTokens - 1) / kPassTokens;
-    const size_t pass_size = hwy::RoundUpTo((step_.size() + passes - 1) / passes, 12);  // Whole tiles.
-    logits_done_ = 0;
-    for (const auto pass : std::views::chunk(std::span(step_), static_cast<ptrdiff_t>(pass_size))) TakePass(pass);
+    TakeStep();
     return {};
   }
 
@@ -98,19 +91,18 @@ class CpuDecoder final : public Decoder {
     }
     if (blocks > cache_.free_blocks()) return Fail(Code::kBusy, "the KV cache is full");
 
-    step_.clear();
+    tokens_.clear();
     for (const Input& input : inputs) {
       for (size_t i = 0; i < input.tokens.size(); ++i) {
-        step_.push_back({input.tokens[i], input.sequence, cache_.Length(input.sequence) + i,
-                         i + input.outputs >= input.tokens.size()});
+        tokens_.push_back({input.tokens[i], input.sequence, cache_.Length(input.sequence) + i,
+                           i + input.outputs >= input.tokens.size()});
       }
       cache_.Extend(input.sequence, input.tokens.size());
     }
     return {};
   }
 
-  void TakePass(std::span<const StepToken> tokens) {
-    tokens_.assign_range(tokens);
+  void TakeStep() {
     ForEachToken(tokens_.size(), [&](size_t token) { Embed(token); });
     attention_.Plan(tokens_);
     for (size_t index = 0; index < sizes_.layers; ++index) {
@@ -172,7 +164,7 @@ class CpuDecoder final : public Decoder {
 
   void AddProduct(const Matrix& matrix, Activations inputs) {
     team_->For(matrix.row_groups(), [this, &matrix, inputs](size_t group, size_t) {
-      kernels_.multiply(matrix, group, inputs, tokens_.size(), state_.At(0, group * kGroup, /*add=*/true));
+      kernels_.multiply(matrix, group, inputs, tokens_.size(), state_.At(group * kGroup, /*add=*/true));
     });
   }
 
@@ -193,7 +185,7 @@ class CpuDecoder final : public Decoder {
   void ComputeQueries(const LayerWeights& layer, size_t head) {
     const size_t size = sizes_.head_size;
     const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(size));
-    ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale}, queries_.At(0, head * size));
+    ProjectHead(layer.query, head, {.rotation = weights_.rope_pairs, .scale = scale}, queries_.At(head * size));
     for (size_t token = 0; token < tokens_.size(); ++token) kernels_.encode_query(queries_[token] + head * size, size);
   }
 
@@ -240,10 +232,8 @@ class CpuDecoder final : public Decoder {
   void ComputeLogits() {
     Normalize(weights_.output_norm);
     team_->For(weights_.output.row_groups(), [&](size_t group, size_t) {
-      kernels_.multiply(weights_.output, group, normalized_.At(), tokens_.size(),
-                        logits_.At(logits_done_, group * kGroup));
+      kernels_.multiply(weights_.output, group, normalized_.At(), tokens_.size(), logits_.At(group * kGroup));
     });
-    logits_done_ += tokens_.size();
   }
 
   const Kernels& kernels_;
@@ -254,13 +244,10 @@ class CpuDecoder final : public Decoder {
   DecoderInfo info_;
   Attention attention_{sizes_, kernels_, cache_, *team_};
 
-  std::vector<StepToken> step_;
-  size_t logits_done_ = 0;
-  Rows logits_{weights_.output.row_groups() * kGroup, kMaxStepTokens};
-
-  // The current pass.
+  // The current step.
   std::vector<StepToken> tokens_;
   Rows state_{sizes_.hidden};
+  Rows logits_{weights_.output.row_groups() * kGroup};
   Rows turns_{2 * sizes_.head_size};
   Rows queries_{sizes_.heads * sizes_.head_size};
 

@@ -1,4 +1,4 @@
-// Each instruction set that this CPU runs, against plain arithmetic in doubles. scripts/test_arm.sh runs it on Arm too.
+// Each instruction set that this CPU runs, against plain arithmetic in doubles.
 #include "decoder/cpu/kernels.h"
 
 #include <gtest/gtest.h>

@@ -24,7 +24,7 @@ template <size_t kFormatIndex>
 HWY_FLATTEN void MultiplyPanel(const std::byte* panel, const Activations& inputs, size_t tokens, const Outputs& outputs,
                                size_t row) {
   constexpr WeightFormat kFormat = kWeightFormats[kFormatIndex];
-  constexpr size_t kTileRows = kManyRegisters || kFormat.is_float() ? 6 : 3;
+  constexpr size_t kTileRows = kManyRegisters || kFormat.is_float() ? 6 : 4;
   constexpr size_t kLead = 6144;
   const size_t bytes = kPanelRows * kFormat.row_bytes(inputs.columns);
   const size_t tiles = (tokens + kTileRows - 1) / kTileRows;

@@ -74,7 +74,7 @@ void Team::Take(Range tasks, size_t owner, size_t member) {
     Range rest = seen.loop == tasks.loop ? seen : Range{tasks.loop, boundary(owner), boundary(owner + 1)};
     if (rest.next == rest.end) break;
     const auto count =
-        static_cast<uint16_t>(owner == member ? std::clamp((rest.end - rest.next) * 2 / 3, 1, kMostClaimed) : 1);
+        static_cast<uint16_t>(owner == member ? std::clamp((rest.end - rest.next) / 2, 1, kMostClaimed) : 1);
     const size_t first = owner == member ? std::exchange(rest.next, rest.next + count) : --rest.end;
     if (!share.compare_exchange_weak(seen, rest, std::memory_order_relaxed)) continue;
     for (size_t task = first; task < first + count; ++task) loop_.call(loop_, task, member);

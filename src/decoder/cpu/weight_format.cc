@@ -116,7 +116,7 @@ template <size_t kIndex>
     for (size_t column = 0; column < columns; ++column) out.Put(Load<Bits>(row + column * sizeof(Bits)));
   } else {
     const size_t block_groups = kFormat.has_super_scales ? kSuperGroups : 1;
-    const size_t block_bytes = ggml_type_size(kFormat.type);
+    const size_t block_bytes = kFormat.file_row_bytes(block_groups * kGroup);
     for (size_t g = 0; g < columns / kGroup; ++g) {
       const std::byte* block = row + g / block_groups * block_bytes;
       const size_t index = g % block_groups;
@@ -136,7 +136,7 @@ template <size_t kIndex>
 
 void PackRows(const std::byte* file_rows, const Matrix& matrix, size_t row_group, PanelShape shape) {
   static constexpr auto kPackers = ForEachFormat([]<size_t kIndex> { return PackRow<kIndex>; });
-  const size_t file_row_bytes = ggml_row_size(matrix.format->type, static_cast<int64_t>(matrix.columns));
+  const size_t file_row_bytes = matrix.format->file_row_bytes(matrix.columns);
   for (size_t row = 0; row < kGroup; ++row) {
     std::byte* panel = matrix.group_data[row_group] + (row - row % shape.rows) * matrix.row_bytes();
     kPackers[matrix.format - kWeightFormats](file_rows + row * file_row_bytes, matrix.columns, shape,

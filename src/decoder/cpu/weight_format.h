@@ -36,6 +36,11 @@ struct WeightFormat {
 
   [[nodiscard]] constexpr bool is_float() const { return bits > 8; }
 
+  // As in a GGUF file, which squeezes sixteen six-bit scales into twelve bytes where we spend sixteen.
+  [[nodiscard]] constexpr size_t file_row_bytes(size_t columns) const {
+    return row_bytes(columns) - (has_super_scales && has_minimum ? 4 * columns / (kGroup * kSuperGroups) : 0);
+  }
+
   // These are for each row.
   [[nodiscard]] constexpr size_t value_bytes() const { return bits * kGroup / 8; }
   [[nodiscard]] constexpr size_t scale_bytes() const {
