@@ -19,6 +19,11 @@ GRAPHS = {
     "batch_of_one": "(float[1, 3] x) => (float[1, 3] y) { y = Softmax(x) }",
     "no_batch": "(float[2, 3] x) => (float[3, 2] y) { y = Transpose(x) }",
     "divide": "(float[n] a, float[n] b) => (float[n] y) { y = Div(a, b) }",
+    "quotient": "(int64[n] a, int64[n] b) => (int64[n] y) { y = Div(a, b) }",
+    "remainder": "(int8[n, m] a, int8[n, m] b) => (int8[n, m] y) { y = Mod(a, b) }",
+    "transpose": "(float[?, ?] x) => (float[?, ?] y) { y = Transpose(x) }",
+    "quantizes": """(float[n, 2] x) => (float[n, 2] y) {
+        q, scale, zero = DynamicQuantizeLinear(x) y = DequantizeLinear(q, scale, zero) }""",
     "pair": "(float[2] one, float[3] two) => (float[2] first, float[3] second) { first = Neg(one) second = Neg(two) }",
     "three": """(float[2] input1, float[3] input2, int64[2] input3) => (float[2] a, float[3] b, int64[2] c) {
         a = Identity(input1) b = Identity(input2) c = Identity(input3) }""",

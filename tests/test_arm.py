@@ -30,7 +30,7 @@ def test_arm_kernels_agree(tmp_path, features, target):
     ]
     headers = ["-Isrc", "-idirafter", "build/env/build/include"]
     output(tools / "aarch64-conda-linux-gnu-g++", *flags, *headers, *SOURCES, "-o", tmp_path / "arm")
-    name, *actual = output(tools / "qemu-aarch64", tmp_path / "arm")
+    name, *actual = output(tools / "qemu-execve-aarch64", tmp_path / "arm")
     assert name == target
     for index, lines in enumerate(zip(actual, output(BIN / "kernel_outputs")[1:], strict=True)):
         ours, expected = (np.array(line.split(), float) for line in lines)

@@ -70,6 +70,10 @@ def test_instances_of_different_lengths_each_get_their_own_answer(zoo):
     assert zoo.predict("row_sum", [[1, 2, 3], [4], [5], [6, 7], []]) == [6, 4, 5, 13, 0]
 
 
+def test_a_dynamically_quantized_model_answers_each_instance_as_it_would_alone(zoo):
+    assert zoo.predict("quantizes", [[0.1, 0.2], [100, 200]])[0] == zoo.predict("quantizes", [[0.1, 0.2]])[0]
+
+
 def test_a_fixed_batch_of_one_takes_many_instances(zoo, zoo_folder):
     rows = np.float32([[1, 2, 3], [0, 0, 1]])
     expected = [bare(zoo_folder / "batch_of_one.onnx", x=row[None])[0][0] for row in rows]
@@ -81,6 +85,8 @@ def test_a_fixed_batch_of_one_takes_many_instances(zoo, zoo_folder):
     [
         ("scalar", [1, 2], [-1, -2]),
         ("no_batch", [[[1, 2, 3], [4, 5, 6]]] * 2, [[[1, 4], [2, 5], [3, 6]]] * 2),
+        ("quotient", [{"a": 7, "b": 2}], [3]),
+        ("transpose", [[1, 2], [3, 4], [5, 6]], [[[1], [2]], [[3], [4]], [[5], [6]]]),
         ("total", [[1, 2], [3, 4]], [3, 7]),
         ("bool", [[True, False]], [[True, False]]),
         ("nonzero", [[0, 1, 1], [1, 0]], [[[1, 2]], [[0]]]),
@@ -104,6 +110,9 @@ def test_models_of_every_shape_give_one_prediction_for_each_instance(zoo, model,
         ("divide", [{"a": 1}], ["instances[0]", 'lacks the input "b"']),
         ("divide", [{"a": 1, "b": 1, "c": 1}], ['unknown input "c"', '"a", "b"']),
         ("divide", [[1, 2]], ["instances[0]", "an object"]),
+        ("quotient", [{"a": 4, "b": 2}, {"a": 1, "b": 0}], ["instances[1]", "divided by zero"]),
+        ("quotient", [{"a": -(2**63), "b": -1}], ["instances[0]", "overflowed"]),
+        ("remainder", [{"a": [1] * 200_000, "b": [1] * 199_999 + [0]}], ["instances[0]", "divided by zero"]),
         ("lookup", [0, 1, 2, 7, 1], ["instances[3]", "out of"]),
     ],
 )

@@ -87,6 +87,8 @@ def test_an_open_axis_is_solved_from_the_count(zoo):
     ("model", "body", "words"),
     [
         ("triple", {"input": []}, "empty"),
+        ("triple", {"input": {"x": []}}, "empty"),
+        ("row_sum", {"input": proto(np.zeros((10**8, 0), np.float32)), "inputType": "pb"}, "vast dims"),
         ("triple", {"input": [1, 2, 3, 4]}, "4 values"),
         ("triple", {"input": "MjQzNDQ0NTY0NTM0MzI=", "inputType": "raw"}, "14 bytes"),
         ("triple", {"input": "!!", "inputType": "raw"}, "not base64"),

@@ -102,11 +102,11 @@ def test_a_real_model_fills_in_a_schema(start):
         ({"grammar": 'root ::= a\na ::= "x" b'}, 'line 2, column 11: the rule "b" is not defined'),
         ({"grammar": 'root ::= "open'}, 'expected ", not the end'),
         ({"grammar": 'root ::= "\\q"'}, "escape"),
-        ({"grammar": 'root ::= root "a" | "b"'}, "left recursion"),
+        ({"grammar": 'root ::= x "b"\nx ::= y root\ny ::= ""'}, "can never end"),
         ({"grammar": 'root ::= "a"{3,2}'}, "counts must rise"),
         ({"grammar": "root ::= " + "(" * 60_000 + '"a"' + ")" * 60_000}, "deeper than 64"),
         ({"grammar": "root ::=" + ' "a"{0,1999}' * 5000}, "too large"),
-        ({"grammar": 'root ::= "a"{1999}{1999}{1999}'}, "too large"),
+        ({"grammar": 'root ::= "a"{2001}'}, "at most 2000"),
         ({"grammar": 'root ::= "a"', "json_schema": {}}, "not both"),
         (
             {"json_schema": {"properties": {"a": {"type": "string", "pattern": "("}}}},
@@ -114,7 +114,7 @@ def test_a_real_model_fills_in_a_schema(start):
         ),
         ({"json_schema": {"enum": [1], "minimum": 2}}, "not supported beside enum"),
         ({"json_schema": {"$ref": "https://example.test/s"}}, "must point into this schema"),
-        ({"json_schema": {"$ref": "#"}}, "left recursion"),
+        ({"json_schema": {"$ref": "#"}}, "can never end"),
         ({"json_schema": {"type": "integer", "minimum": 2, "maximum": 1}}, "allows no value"),
         ({"json_schema": {"type": "text"}}, "no JSON type"),
         ({"json_schema": "{"}, "malformed"),
@@ -126,6 +126,6 @@ def test_a_bad_grammar_or_schema_is_refused_and_nothing_is_generated(noise, opti
     assert (response.status_code, words in response.json()["error"]) == (400, True), response.text
 
 
-def test_a_grammar_whose_readings_keep_doubling_is_stopped(noise):
-    *_, (name, last) = events(noise.stream("Go", grammar='root ::= "a" root "b" | "a" root "c"'))
-    assert (name, "too many readings" in last["error"]) == ("error", True)
+def test_a_schema_with_2_to_the_40_paths_is_no_burden(noise):
+    forks = {f"d{i}": {"anyOf": [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(40)}
+    assert noise.answer("Go", json_schema={"$ref": "#/$defs/d0", "$defs": forks | {"d40": {"type": "null"}}}) == "null"

@@ -180,6 +180,17 @@ def test_a_stuck_model_holds_up_no_other_and_is_freed_by_hanging_up(zoo_folder):
         eventually(lambda: client.infer("count", {"input": 3}).ok)
 
 
+def test_an_end_of_input_that_comes_with_the_request_cancels_it_and_is_answered(zoo):
+    with zoo.connect() as connection:
+        stream = connection.makefile("rb")
+        connection.sendall(request())
+        assert read_response(stream)[0] == 200
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        connection.sendall(request(f'{{"input": {FOREVER}}}', target="/v1/models/count:infer"))
+        connection.shutdown(socket.SHUT_WR)
+        assert read_response(stream)[0] == 499
+
+
 def test_stopping_lets_a_request_finish_and_a_second_signal_does_not(zoo_folder):
     with (
         serve(zoo_folder) as client,

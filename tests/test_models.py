@@ -68,6 +68,8 @@ def test_the_highest_sound_version_is_the_default(tmp_path):
         graphs.save(
             tmp_path / f"m/v{version}", "any", f"(float x) => (float y) <float v = {{{version}}}> {{ y = Mul(x, v) }}"
         )
+    graphs.save(tmp_path / "m/working-copy", "scalar")
+    graphs.save(tmp_path / "m/3", "scalar")
     (tmp_path / "m/v11").mkdir()
     (tmp_path / "m/v11/model.onnx").write_text("half a download")
     with serve(tmp_path) as client:

@@ -96,7 +96,15 @@ Result<ModelFile> FindOneModel(const fs::path& name, const fs::path& models) {
 }
 
 bool VersionOrder::operator()(const std::string& a, const std::string& b) const {
-  return strverscmp(a.c_str(), b.c_str()) < 0;
+  const auto is_numbered = [](const std::string& name) {
+    return name.find_first_of("0123456789") == (name.starts_with('v') || name.starts_with('V') ? 1 : 0);
+  };
+  if (is_numbered(a) != is_numbered(b)) return is_numbered(b);
+  const auto digits = [&](const std::string& name) {
+    return name.c_str() + (is_numbered(name) ? name.find_first_of("0123456789") : 0);
+  };
+  const int order = strverscmp(digits(a), digits(b));
+  return order != 0 ? order < 0 : a < b;
 }
 
 }  // namespace portent

@@ -28,7 +28,7 @@ Result<std::vector<FoundVersion>> FindModels(const std::filesystem::path& path);
 // The highest version of the model that is the file or folder `name`, or else that has this name among `models`.
 Result<ModelFile> FindOneModel(const std::filesystem::path& name, const std::filesystem::path& models);
 
-// Compares runs of digits by value, so that v10 comes after v9.
+// Compares runs of digits by value, so that v10 comes after v9. Names such as "backup" come before any number.
 struct VersionOrder {
   bool operator()(const std::string& a, const std::string& b) const;
 };

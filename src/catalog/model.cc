@@ -49,8 +49,9 @@ Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) try {
     return LanguageModel::Load(file.path, {decoder, options.limits.max_queued, std::move(safety)});
   }
   auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
-  return std::make_shared<Predictor>(std::move(engine),
-                                     Predictor::Options{options.limits.max_queued, options.post_nearby});
+  return std::make_shared<Predictor>(
+      std::move(engine),
+      Predictor::Options{options.limits.max_queued, options.post_nearby, std::min<size_t>(options.threads, 4)});
 } catch (const std::bad_alloc&) {
   return Fail(Code::kUnavailable, "there is not enough memory for it");
 }

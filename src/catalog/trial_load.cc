@@ -33,7 +33,7 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
   posix_spawn_file_actions_adddup2(&actions, errors[1], STDERR_FILENO);
 
   const char* arguments[] = {"portent", "inspect", "--trial", "--device=cpu", "--", file.c_str(), nullptr};
-  std::vector<const char*> variables = {"GGML_NO_BACKTRACE=1", "PORTENT_LOG=off"};  // Or ggml would start a debugger.
+  std::vector<const char*> variables = {"PORTENT_LOG=off"};
   for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
   variables.push_back(nullptr);
   pid_t child = 0;

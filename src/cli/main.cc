@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 
 int main(int argc, char** argv) {
+  setenv("GGML_NO_BACKTRACE", "1", /*replace=*/0);  // Or ggml would start a debugger on any abort.
   spdlog::set_default_logger(spdlog::stderr_color_mt("portent"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
   spdlog::cfg::load_env_levels("PORTENT_LOG");

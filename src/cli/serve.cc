@@ -51,7 +51,7 @@ Result<void> Serve(const ServeFlags& flags) {
   const auto server = PORTENT_TRY(HttpServer::Listen(flags.host, flags.port, flags.limits));
   const CpuBudget budget = flags.threads ? CpuBudget{*flags.threads, "--threads"} : FindCpuBudget();
   Catalog catalog(PORTENT_TRY(FindServedModels(flags)));
-  Service service(catalog, {flags.project, flags.limits, budget.threads, flags.state});
+  Service service(catalog, {flags.project, flags.limits, flags.state});
   Router router(service, {server->IsLoopback(), flags.allowed_hosts});
 
   spdlog::info("computing on {} thread{}, from {}", budget.threads, budget.threads == 1 ? "" : "s", budget.reason);

@@ -63,7 +63,7 @@ RC_GTEST_PROP(Codecs, ADamagedBodyIsReadWholeOrRefusedWithAReason, (bool edge)) 
   }
   const Signature model = Identity(DType::kFloat32);
   const Result<Tensors> inputs =
-      edge ? DecodeEdgeRequest(Bytes(body), model, {}).transform([](auto request) { return request.inputs; })
+      edge ? DecodeEdgeRequest(Bytes(body), model, {}).transform([](const auto& request) { return request.inputs; })
            : Decode(DType::kFloat32, body).transform([](auto all) { return all[0].tensors; });
   RC_ASSERT((inputs ? CountElements((*inputs)[0].shape) == (*inputs)[0].size() : !inputs.error().message.empty()));
 }

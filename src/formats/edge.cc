@@ -140,10 +140,6 @@ Result<Tensors> ReadInputs(json::value input, const Settings& settings, const Si
     inputs.push_back(PORTENT_TRY(read(input, model.inputs[0], place)));
   }
   if (inputs.size() != wanted) return reject_count();
-  if (wanted > 0 &&
-      std::ranges::all_of(inputs, [](const Tensor& t) { return t.form == Form::kDense && t.size() == 0; })) {
-    return place.Reject("is empty; send at least one value");
-  }
   return inputs;
 }
 
@@ -184,6 +180,10 @@ Result<EdgeRequest> DecodeEdgeRequest(const Bytes& body, const Signature& model,
     for (json::field field : root) {
       if (field.unescaped_key().value() != "input") continue;
       request.inputs = PORTENT_TRY(ReadInputs(field.value(), settings, model, limits));
+    }
+    const auto is_empty = [](const Tensor& tensor) { return tensor.form == Form::kDense && tensor.size() == 0; };
+    if (!request.inputs.empty() && std::ranges::all_of(request.inputs, is_empty)) {
+      return Place("input").Reject("is empty; send at least one value");
     }
     return {};
   }));

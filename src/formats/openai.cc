@@ -34,6 +34,11 @@ Result<void> ReadLogprobs(FieldValue in, Request& request) {
   return Off(in, request);
 }
 
+// With no tools, the model has no choice to make.
+Result<void> ReadToolChoice(FieldValue in, Request& request) {
+  return Spelling(in.value) == R"("auto")" ? Result<void>() : Off(in, request);
+}
+
 Result<void> One(FieldValue in, Request& /*request*/) {
   if (Spelling(in.value) == "1") return {};
   return in.place.Reject("must be 1; send a request for each answer");
@@ -151,7 +156,7 @@ constexpr Field<Request> kFields[] = {
     {"echo", Off},
     {"suffix", Off},
     {"tools", Off},
-    {"tool_choice", Off},
+    {"tool_choice", ReadToolChoice},
     {"store", Off},
     {"reasoning_effort", Off},
     {"parallel_tool_calls", Ignore},

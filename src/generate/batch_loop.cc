@@ -60,7 +60,9 @@ void BatchLoop::Run(const std::stop_token& stop) {
 
     const auto now = Clock::now();
     for (Running& running : running_) {
-      running.paused = running.job->IsPaused();
+      const Job::Pause pause = running.job->CheckPause();
+      running.waits = pause != Job::Pause::kNone;
+      running.paused = pause == Job::Pause::kForReader;
       if (auto wanted = running.job->CheckWanted(now); !wanted) Finish(running, std::move(wanted));
     }
     const Step step = Plan();
@@ -76,7 +78,7 @@ BatchLoop::Step BatchLoop::Plan() {
   std::vector<Running*> readers;
   for (Running& running : running_) {
     if (has_room) running.displaced = false;
-    if (running.finished || running.displaced || running.paused) continue;
+    if (running.finished || running.displaced || running.waits) continue;
     (running.sequence && running.unread == 1 ? streams : readers).push_back(&running);
   }
   Step step;
@@ -166,7 +168,8 @@ void BatchLoop::Advance(Running& running, const Decoder::Input& input, size_t fi
   Job& job = *running.job;
   Result<bool> goes_on = input.outputs > 0 ? job.Continue(decoder_->Logits(first_output)) : false;
   size_t right = 0;
-  while (right < guesses && goes_on == true && job.tokens.back() == input.tokens[known + right] && !job.IsPaused()) {
+  while (right < guesses && goes_on == true && job.tokens.back() == input.tokens[known + right] &&
+         job.CheckPause() == Job::Pause::kNone) {
     goes_on = job.Continue(decoder_->Logits(first_output + ++right));
   }
   if (guesses > 0) {

@@ -20,8 +20,9 @@ class Job {
   // Asked before every step. An error ends the job.
   [[nodiscard]] virtual Result<void> CheckWanted(Clock::time_point now) const = 0;
 
-  // A paused job takes no steps, and is the first to lose its cache if others need the room.
-  [[nodiscard]] virtual bool IsPaused() const { return false; }
+  // A paused job takes no steps. One that waits for its reader may wait long, so others may take its cache.
+  enum class Pause { kNone, kBriefly, kForReader };
+  [[nodiscard]] virtual Pause CheckPause() const { return Pause::kNone; }
 
   // If `generates`, called with the logits that follow `tokens`. Append a token and return true to go on.
   virtual Result<bool> Continue(std::span<const float> logits) = 0;
@@ -62,7 +63,8 @@ class BatchLoop {
     size_t unread = 0;       // An estimate until there is a sequence.
     bool displaced = false;  // Lost its cache to an older job, and waits for one to finish.
     bool started = false;
-    bool paused = false;
+    bool paused = false;  // For its reader.
+    bool waits = false;   // For that or anything else.
     bool finished = false;
     Drafter drafter;
     std::vector<Token> guessed;  // For this step: the last token, then any guesses.

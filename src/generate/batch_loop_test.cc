@@ -78,7 +78,9 @@ class FakeJob final : public Job {
   }
 
   [[nodiscard]] Result<void> CheckWanted(Clock::time_point now) const override { return patience_.Check(now); }
-  [[nodiscard]] bool IsPaused() const override { return paused != nullptr && *paused && tokens.size() > cache_length; }
+  [[nodiscard]] Pause CheckPause() const override {
+    return paused != nullptr && *paused && tokens.size() > cache_length ? Pause::kForReader : Pause::kNone;
+  }
   Result<bool> Continue(std::span<const float> logits) override {
     tokens.push_back(static_cast<Token>(logits[0]));
     return tokens.size() < length_;

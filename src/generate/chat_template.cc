@@ -78,7 +78,11 @@ Result<Tokens> EncodeRendered(const Tokenizer& tokenizer, std::string_view rest,
     tokens.append_range(PORTENT_TRY(tokenizer.Encode(filled)));
     return {};
   };
-  const Tokens skeleton = PORTENT_TRY(tokenizer.Encode(rest, /*control_tokens=*/true));
+  // A part at a time, since libllama's search for control tokens takes time with the square of their number.
+  Tokens skeleton;
+  for (const auto part : std::views::split(rest, kMark)) {
+    skeleton.append_range(PORTENT_TRY(tokenizer.Encode(std::string_view(part), /*control_tokens=*/true)));
+  }
   for (const Token token : skeleton) {
     const auto spelling = tokenizer.ControlSpelling(token);
     const size_t at = spelling ? rest.find(*spelling) : std::string_view::npos;

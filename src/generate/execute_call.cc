@@ -27,7 +27,9 @@ class ModelSession::ExecuteCall final : public Call {
     return {};
   }
 
-  [[nodiscard]] bool IsPaused() const override { return scoring_ || responder_.is_backed_up(); }
+  [[nodiscard]] Pause CheckPause() const override {
+    return scoring_ ? Pause::kBriefly : responder_.is_backed_up() ? Pause::kForReader : Pause::kNone;
+  }
 
   Result<bool> Continue(std::span<const float> logits) override {
     PORTENT_TRY(scored_);

@@ -152,11 +152,12 @@ void ModelSession::BeginNext() {
 }
 
 void ModelSession::Begin(std::shared_ptr<Call> call) {
+  constexpr size_t kTurnBytes = 64;  // Roughly what a template adds.
   constexpr size_t kLongText = 32 * kKiB;
   call->has_turn = true;
   call->on_stop_while_waiting.reset();
   size_t size = call->input.text.size();
-  for (const Message& message : call->input.messages) size += message.role.size() + message.content.size();
+  for (const Message& message : call->input.messages) size += kTurnBytes + message.content.size();
 
   Workers& workers = size < kLongText ? model_.short_texts_ : model_.long_texts_;
   workers.Post([&loop = model_.loop_, call = std::move(call)] mutable {

@@ -19,15 +19,13 @@ Result<Token> FindLikeliest(std::span<const float> logits) {
   return Fail(Code::kInternal, "the model's output is not a number; its file may be corrupt");
 }
 
-bool IsPossible(const llama_token_data& candidate) { return candidate.logit > -INFINITY; }
-
 }  // namespace
 
 Result<Sampler> Sampler::Create(const InputOptions& options, const Tokenizer& tokenizer) {
   Sampler sampler(options, tokenizer);
   if (options.grammar || options.json_schema) {
     const std::string gbnf = options.grammar ? *options.grammar : PORTENT_TRY(SchemaToGbnf(*options.json_schema));
-    sampler.grammar_ = PORTENT_TRY(Grammar::Compile(gbnf, tokenizer));
+    sampler.grammar_ = Grammar(PORTENT_TRY(ParseGbnf(gbnf)));
   }
   return sampler;
 }
@@ -35,6 +33,7 @@ Result<Sampler> Sampler::Create(const InputOptions& options, const Tokenizer& to
 Sampler::Sampler(const InputOptions& options, const Tokenizer& tokenizer)
     : tokenizer_(&tokenizer),
       greedy_(options.temperature < kLowestTemperature || options.top_k == 1U),
+      temperature_(greedy_ ? 0 : options.temperature),
       banned_(options.ignore_eos ? tokenizer.end_tokens() : std::span<const Token>()),
       chain_(llama_sampler_chain_init(llama_sampler_chain_default_params())) {
   const auto add = [&](llama_sampler* step) { llama_sampler_chain_add(chain_.get(), step); };
@@ -56,8 +55,13 @@ Result<Token> Sampler::Pick(std::span<const float> logits) {
     token = Draw();
   }
   if (!grammar_) return token;
-  token = PORTENT_TRY(PickWithinGrammar(token, logits));
-  if (!std::ranges::contains(tokenizer_->end_tokens(), token)) PORTENT_TRY(grammar_->Accept(token));
+  // Trying the whole vocabulary takes longer than a step, and the model's own choice is usually allowed.
+  if (!PORTENT_TRY(FitsGrammar(token))) {
+    ListCandidates(logits);
+    PORTENT_TRY(KeepWhatFitsGrammar());
+    token = Draw();
+  }
+  grammar_->Accept(tokenizer_->Piece(token));
   return token;
 }
 
@@ -73,24 +77,28 @@ Token Sampler::Draw() {
   return array.data[array.selected].id;
 }
 
-// Masking the whole vocabulary takes longer than a step, and the model's own choice is usually allowed.
-Result<Token> Sampler::PickWithinGrammar(Token first_choice, std::span<const float> logits) {
-  llama_token_data chosen{first_choice, 0, 0};
-  PORTENT_TRY(grammar_->Mask({&chosen, 1}));
-  if (IsPossible(chosen)) return first_choice;
+Result<bool> Sampler::FitsGrammar(Token token) {
+  if (std::ranges::contains(tokenizer_->end_tokens(), token)) return grammar_->may_end();
+  const std::string piece = tokenizer_->Piece(token);
+  return piece.empty() ? false : grammar_->Allows(piece);
+}
 
-  ListCandidates(logits);
-  if (greedy_) {
-    const auto best = std::span(candidates_).first(std::min<size_t>(candidates_.size(), 256));
-    std::ranges::partial_sort(candidates_, candidates_.begin() + std::ssize(best), std::greater(),
-                              &llama_token_data::logit);
-    PORTENT_TRY(grammar_->Mask(best));
-    if (const auto found = std::ranges::find_if(best, IsPossible); found != best.end()) return found->id;
+// A token that is a hundred million times less likely than one that fits is not tried.
+Result<void> Sampler::KeepWhatFitsGrammar() {
+  constexpr ptrdiff_t kTriedFirst = 256;
+  const float margin = temperature_ * std::log(1e8F);
+  std::ranges::partial_sort(candidates_, candidates_.begin() + std::min(kTriedFirst, std::ssize(candidates_)),
+                            std::greater(), &llama_token_data::logit);
+  float best = -INFINITY;
+  size_t kept = 0;
+  for (const llama_token_data candidate : candidates_) {
+    if (candidate.logit <= best - margin || !PORTENT_TRY(FitsGrammar(candidate.id))) continue;
+    best = std::max(best, candidate.logit);
+    candidates_[kept++] = candidate;
   }
-  PORTENT_TRY(grammar_->Mask(candidates_));
-  std::erase_if(candidates_, std::not_fn(IsPossible));
-  if (candidates_.empty()) return Fail(Code::kRejected, "the grammar allows no token of this model at this point");
-  return Draw();
+  candidates_.resize(kept);
+  if (kept == 0) return Fail(Code::kRejected, "the grammar allows no token of this model at this point");
+  return {};
 }
 
 Result<float> Probability(std::span<const float> logits, Token token) {

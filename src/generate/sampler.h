@@ -1,8 +1,11 @@
 #pragma once
 
+#include <llama-cpp.h>
+
 #include <vector>
 
 #include "generate/grammar/grammar.h"
+#include "generate/tokenizer.h"
 #include "portent/input_options.h"
 
 namespace portent {
@@ -20,10 +23,12 @@ class Sampler {
 
   void ListCandidates(std::span<const float> logits);
   Token Draw();
-  Result<Token> PickWithinGrammar(Token first_choice, std::span<const float> logits);
+  Result<bool> FitsGrammar(Token token);
+  Result<void> KeepWhatFitsGrammar();
 
   const Tokenizer* tokenizer_;
   bool greedy_;
+  float temperature_;
   std::span<const Token> banned_;
   llama_sampler_ptr chain_;
   std::optional<Grammar> grammar_;

@@ -30,7 +30,6 @@ class Tokenizer {
   [[nodiscard]] std::optional<std::string_view> ControlSpelling(Token token) const;
   [[nodiscard]] bool SwallowsSpaceAfter(Token token) const;
 
-  [[nodiscard]] const llama_vocab* vocabulary() const { return vocabulary_; }
   [[nodiscard]] size_t size() const;
   [[nodiscard]] std::optional<Token> start_token() const;  // If the model wants one before every text.
   [[nodiscard]] const Tokens& end_tokens() const { return end_tokens_; }

@@ -190,7 +190,9 @@ GraphFacts StudyGraph(const std::filesystem::path& model, const std::vector<Tens
 
   GraphFacts facts{
       .steady_cost = std::ranges::all_of(nodes, [](const auto& node) { return FindRule(node).has_value(); }),
-      .filters_values = std::ranges::any_of(nodes, FiltersValues)};
+      .filters_values = std::ranges::any_of(nodes, FiltersValues),
+      .quantizes_whole_batch =
+          std::ranges::any_of(nodes, [](const auto& node) { return node.op_type().starts_with("DynamicQuantize"); })};
   if (std::ranges::all_of(inputs, [](const TensorSpec& input) { return input.has_batch_axis && input.shape; })) {
     RowTracer tracer(proto.graph(), inputs);
     facts.independent_rows = std::ranges::all_of(nodes, [&](const onnx::Node& node) { return tracer.Trace(node); });

@@ -14,6 +14,8 @@ struct GraphFacts {
   bool steady_cost = false;
   // Some operator's output is as long as the number of values that pass a test.
   bool filters_values = false;
+  // It picks one scale for all the rows of a run, so a row would lose precision to a larger neighbour.
+  bool quantizes_whole_batch = false;
 };
 
 GraphFacts StudyGraph(const std::filesystem::path& model, const std::vector<TensorSpec>& inputs);

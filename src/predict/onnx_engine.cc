@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "base/workers.h"
+#include "predict/division_guard.h"
 #include "predict/graph_facts.h"
 #include "predict/onnx_values.h"
 
@@ -48,7 +49,18 @@ bool HasOpenBatch(const TensorSpec& spec) {
 
 class OnnxEngine final : public Engine {
  public:
-  OnnxEngine(Ort::Session session, bool on_gpu) : session_(std::move(session)), on_gpu_(on_gpu) {}
+  OnnxEngine(const std::filesystem::path& file, size_t threads, bool on_gpu) : on_gpu_(on_gpu) {
+    Ort::Env& environment = Environment();  // First, since a provider logs as it is added.
+    Ort::SessionOptions options;
+    options.SetIntraOpNumThreads(static_cast<int>(threads));
+    // Its threads spin between operators but not between runs, when other models and the network need the cores.
+    options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
+    if (on_gpu) options.AppendExecutionProvider_CUDA({});
+    guard_.WatchThreads(options);
+    const DivisionGuard::Scope watching(guard_);  // Constants are folded as the model loads.
+    session_ = Ort::Session(environment, file.c_str(), options);
+    if (guard_.TakeFault()) throw std::runtime_error("it divides a constant by zero");
+  }
 
   Result<void> ReadSignature(const std::filesystem::path& file) {
     std::vector<DeclaredValue> inputs;
@@ -65,7 +77,7 @@ class OnnxEngine final : public Engine {
     for (const TensorSpec& output : signature_.outputs) output_names_.push_back(output.name.c_str());
 
     signature_.stacks =
-        !inputs.empty() && std::ranges::all_of(signature_.outputs, HasOpenBatch) &&
+        !inputs.empty() && !facts_.quantizes_whole_batch && std::ranges::all_of(signature_.outputs, HasOpenBatch) &&
         std::ranges::all_of(signature_.inputs, [](auto& spec) { return spec.shape && HasOpenBatch(spec); });
     signature_.independent_rows = signature_.stacks && facts_.independent_rows;
     return {};
@@ -76,6 +88,14 @@ class OnnxEngine final : public Engine {
   [[nodiscard]] bool IsOnGpu() const override { return on_gpu_; }
 
   Result<Tensors> Run(const Tensors& inputs, const Patience* patience) override {
+    const DivisionGuard::Scope watching(guard_);
+    Result<Tensors> outputs = RunPatiently(inputs, patience);
+    if (guard_.TakeFault()) return Fail(Code::kRejected, "an integer was divided by zero, or the quotient overflowed");
+    return outputs;
+  }
+
+ private:
+  Result<Tensors> RunPatiently(const Tensors& inputs, const Patience* patience) {
     try {
       if (patience == nullptr) return Run(inputs, Ort::RunOptions(nullptr));
       Ort::RunOptions options;
@@ -89,7 +109,6 @@ class OnnxEngine final : public Engine {
     }
   }
 
- private:
   Result<Tensors> Run(const Tensors& inputs, const Ort::RunOptions& options) {
     boost::container::small_vector<const char*, 8> names;
     boost::container::small_vector<Ort::Value, 8> values;
@@ -108,7 +127,8 @@ class OnnxEngine final : public Engine {
     return outputs;
   }
 
-  Ort::Session session_;
+  DivisionGuard guard_;
+  Ort::Session session_{nullptr};
   bool on_gpu_;
   GraphFacts facts_;
   Signature signature_;
@@ -117,13 +137,7 @@ class OnnxEngine final : public Engine {
 
 Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, size_t threads, bool on_gpu) {
   try {
-    Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(static_cast<int>(threads));
-    // Its threads spin between operators but not between runs, when other models and the network need the cores.
-    options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
-    Ort::Env& environment = Environment();  // A provider logs as it is added.
-    if (on_gpu) options.AppendExecutionProvider_CUDA({});
-    auto engine = std::make_unique<OnnxEngine>(Ort::Session(environment, file.c_str(), options), on_gpu);
+    auto engine = std::make_unique<OnnxEngine>(file, threads, on_gpu);
     PORTENT_TRY(engine->ReadSignature(file));
     return engine;
   } catch (const std::exception& error) {

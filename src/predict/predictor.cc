@@ -117,7 +117,7 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
   return outputs;
 }
 
-// Halving finds the instance at fault, and serves a model that turns out not to answer a row for a row.
+// Halving finds the instance at fault. A model that turns out not to answer a row for a row gets one at a time.
 Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> first, const Patience* patience,
                                    Batches& outputs) {
   if (patience != nullptr) PORTENT_TRY(patience->Check());
@@ -131,10 +131,12 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> fir
     const std::string where = first ? fmt::format(" on instances[{}]", *first) : "";
     return Fail(Code::kRejected, "the model failed{}: {}", where, result.error().message);
   }
-  const size_t half = batch.rows / 2;
-  PORTENT_TRY(RunOrSplit({SliceRows(batch.tensors, 0, half), half}, first, patience, outputs));
-  const size_t rest = batch.rows - half;
-  return RunOrSplit({SliceRows(batch.tensors, half, rest), rest}, *first + half, patience, outputs);
+  const size_t part = result ? 1 : (batch.rows + 1) / 2;
+  for (size_t row = 0; row < batch.rows; row += part) {
+    const size_t count = std::min(part, batch.rows - row);
+    PORTENT_TRY(RunOrSplit({SliceRows(batch.tensors, row, count), count}, *first + row, patience, outputs));
+  }
+  return {};
 }
 
 void Predictor::Learn(size_t elements, Clock::duration took) {

@@ -23,11 +23,15 @@ class Predictor {
     // Posts to the thread that reads requests. A run known to take microseconds goes there, since handing it to
     // another thread would cost more than doing it. It must run what it is given while the Predictor lives.
     std::function<void(Task)> post_nearby{};
+    size_t codec_threads = 1;
   };
 
   Predictor(std::unique_ptr<Engine> engine, Options options);
 
   [[nodiscard]] const Signature& signature() const { return engine_->signature(); }
+  // For reading and writing this model's large bodies, away from the network's thread and from other models'.
+  [[nodiscard]] Workers& codecs() { return codecs_; }
+
   [[nodiscard]] bool IsOnGpu() const { return engine_->IsOnGpu(); }
   [[nodiscard]] bool shares_runs() const { return shares_runs_; }
 
@@ -60,7 +64,9 @@ class Predictor {
   bool draining_ = false;                // Whoever drains is the only one to touch the engine.
   std::atomic<size_t> quick_below_ = 0;  // Inputs of fewer elements have been seen to run in microseconds.
 
-  Workers worker_{1};  // Last, so that it finishes first.
+  // Last, so that they finish first.
+  Workers codecs_{options_.codec_threads};
+  Workers worker_{1};
 };
 
 }  // namespace portent

@@ -1,5 +1,7 @@
 #include "server/connection.h"
 
+#include <poll.h>
+
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
@@ -100,7 +102,18 @@ void Connection::Start() {
   Read();
 }
 
+// It can't be told from a hang-up, so it cancels. A client that closed only its sending half still hears the outcome.
+void Connection::OnEndOfInput() {
+  if (state_ != State::kAnswering && state_ != State::kFlushing) return Close();
+  Drain();
+  hang_up_.request_stop();
+}
+
 void Connection::CloseIfStalled() {
+  // A read misses an end of input that came with the request's last bytes, or behind a full buffer.
+  if (pollfd watch{socket_.native_handle(), POLLRDHUP, 0}; state_ == State::kAnswering && poll(&watch, 1, 0) > 0) {
+    OnEndOfInput();
+  }
   const bool waiting_for_client = state_ != State::kAnswering || writing_;
   if (!waiting_for_client || shared_.now - last_progress_ <= shared_.limits.io_timeout) return;
   if (state_ != State::kReading || (parser_.request().method.empty() && parsed_ == received_)) return Close();
@@ -136,7 +149,7 @@ void Connection::Read() {
   socket_.async_read_some(asio::buffer(room.data(), room.size()),
                           [this, self = shared_from_this(), into_body = !body.empty()](Failure failure, size_t count) {
                             reading_ = false;
-                            if (failure) return Close();
+                            if (failure) return failure == asio::error::eof ? OnEndOfInput() : Close();
                             if (into_body) {
                               parser_.CommitBody(count);
                             } else {

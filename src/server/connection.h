@@ -48,6 +48,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   };
 
   void Read();
+  void OnEndOfInput();
   void Parse();
   void Dispatch();
   void Refuse(const Refusal& refusal);

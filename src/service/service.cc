@@ -23,10 +23,10 @@ auto WithinMemory(Work work) -> decltype(work()) {
 }  // namespace
 
 struct Service::Prediction {
+  Reply reply;  // Freed last: a server may shut down after that, and must then be the one to free the model.
   std::shared_ptr<Predictor> model;
   TensorFormat format;
   Patience patience;
-  Reply reply;
   EdgeReplyStyle edge_style{};
 
   Result<Batches> Decode(const Bytes& body, const Limits& limits) {
@@ -53,8 +53,7 @@ Service::Service(const Catalog& catalog, Options options)
       limits_(options.limits),
       state_(std::move(options.state)),
       sessions_("session", limits_.max_sessions, limits_.session_idle_timeout),
-      handles_("handle", limits_.max_sessions, limits_.session_idle_timeout),
-      codecs_(options.threads) {}
+      handles_("handle", limits_.max_sessions, limits_.session_idle_timeout) {}
 
 template <class Kind>
 Result<std::shared_ptr<Kind>> Service::Find(const ModelName& name) const {
@@ -72,10 +71,10 @@ Result<std::shared_ptr<Kind>> Service::Find(const ModelName& name) const {
 void Service::Predict(const ModelName& name, TensorFormat format, Bytes body, std::stop_token stop, Reply reply) {
   auto model = Find<Predictor>(name);
   if (!model) return reply(std::unexpected(std::move(model).error()));
-  auto prediction = std::make_unique<Prediction>(
-      *std::move(model), format, Patience{Clock::now() + limits_.predict_timeout, std::move(stop)}, std::move(reply));
+  auto prediction = std::make_unique<Prediction>(std::move(reply), *model, format,
+                                                 Patience{Clock::now() + limits_.predict_timeout, std::move(stop)});
   if (body.size() < kLargeBody) return DecodeAndSubmit(std::move(prediction), body);
-  codecs_.Post([this, prediction = std::move(prediction), body = std::move(body)] mutable {
+  (*model)->codecs().Post([this, prediction = std::move(prediction), body = std::move(body)] mutable {
     DecodeAndSubmit(std::move(prediction), body);
   });
 }
@@ -90,7 +89,12 @@ void Service::DecodeAndSubmit(std::unique_ptr<Prediction> prediction, const Byte
     size_t elements = 0;
     for (const Batch& batch : *outputs) elements += CountElements(batch.tensors);
     if (elements < kLargeReplyElements) return prediction->Answer(*outputs);
-    codecs_.Post([prediction = std::move(prediction), outputs = *std::move(outputs)] { prediction->Answer(outputs); });
+    if (elements > limits_.max_elements) {
+      return prediction->reply(Fail(Code::kTooLarge, "the answer has {} values, and may have {}; send less at a time",
+                                    elements, limits_.max_elements));
+    }
+    Workers& codecs = prediction->model->codecs();
+    codecs.Post([prediction = std::move(prediction), outputs = *std::move(outputs)] { prediction->Answer(outputs); });
   };
   if (auto queued = call.model->Submit(*std::move(inputs), call.patience, std::move(done)); !queued) {
     call.reply(std::unexpected(std::move(queued).error()));

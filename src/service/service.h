@@ -25,7 +25,7 @@ class Service {
   struct Options {
     std::string project;
     Limits limits;
-    size_t threads;
+
     std::filesystem::path state;
   };
 
@@ -87,7 +87,6 @@ class Service {
   Registry<std::shared_ptr<ModelSession>> sessions_;
   Registry<std::shared_ptr<Handle>> handles_;
   Workers measurer_{1};
-  Workers codecs_;  // Large bodies are read and written here, to keep the network's and the models' threads free.
 };
 
 }  // namespace portent

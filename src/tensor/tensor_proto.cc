@@ -69,6 +69,12 @@ Result<Tensor> FromProto(const onnx::Tensor& proto) {
   if (CountElements(tensor.shape) != tensor.size()) {
     return Fail(Code::kRejected, "has {} values, which do not fill its dims {}", tensor.size(), Describe(tensor.shape));
   }
+  // With one axis of zero, the others cost the sender nothing.
+  constexpr double kMostEmptyCells = 1 << 20;
+  const auto widen = [](double cells, int64_t size) { return cells * static_cast<double>(std::max<int64_t>(size, 1)); };
+  if (tensor.size() == 0 && std::ranges::fold_left(tensor.shape, 1.0, widen) > kMostEmptyCells) {
+    return Fail(Code::kRejected, "is empty, yet has the vast dims {}", Describe(tensor.shape));
+  }
   return tensor;
 }
 

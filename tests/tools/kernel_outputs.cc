@@ -22,7 +22,8 @@ class Probe {
   void Run() {
     std::puts(kernels_.target);
     for (size_t token = 0; token < kTokens; ++token) {
-      kernels_.normalize(Random(kSize).data(), Random(kSize).data(), 1e-5F, kSize, rows_.At(token));
+      const Floats input = Random(2 * kSize);
+      kernels_.normalize(input.data(), &input[kSize], 1e-5F, kSize, rows_.At(token));
     }
     Print(values_);
     for (const WeightFormat& format : kWeightFormats) Multiply(format);

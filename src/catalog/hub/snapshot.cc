@@ -21,7 +21,7 @@ Result<fs::path> Snapshot::Fetch(const std::string& path) {
   const auto listed = files_.find(path);
   if (listed == files_.end()) return Fail(Code::kRejected, "the model needs {:?}, which the repository lacks", path);
   const RemoteFile& remote = listed->second;
-  const fs::path file = folder_ / path;
+  fs::path file = folder_ / path;
   if (verified_.contains(path)) return file;
 
   fs::create_directories(file.parent_path());
@@ -68,7 +68,7 @@ Result<void> Snapshot::Continue(const std::string& path, const RemoteFile& remot
       return Fail(Code::kRejected, "the hub sent bytes that are not among the {} it lists for {:?}", remote.size, path);
     }
     // Writing in place serves a server that ignores Range, too.
-    if (!out.seekp(static_cast<std::streamoff>(at)).write(bytes.data(), std::ssize(bytes)).flush()) {
+    if (!(out.seekp(static_cast<std::streamoff>(at)) << bytes).flush()) {
       return Fail(Code::kInternal, "cannot write {:?}: {}", file.string(), std::strerror(errno));
     }
     held = std::max(held, at + bytes.size());

@@ -22,7 +22,8 @@ struct Rows {
   explicit Rows(size_t tokens) : values(tokens * kColumns), groups(tokens * kColumns / kGroup) {}
   Activations At(size_t token = 0) { return Activations{values.data(), groups.data(), kColumns}.At(token); }
   [[nodiscard]] double Quantized(size_t index) const {
-    return double{groups[index / kGroup].scale} * groups[index / kGroup].values[index % kGroup];
+    const QuantizedGroup& group = groups[index / kGroup];
+ return double{group.scale} * group.values[index % kGroup];
   }
 
   Floats values;

@@ -9,7 +9,7 @@
 #include "base/json_file.h"
 #include "base/limits.h"
 #include "base/text.h"
-#include "generate/grammar/gbnf_check.h"
+#include "generate/grammar/gbnf.h"
 #include "generate/grammar/number_range.h"
 
 namespace portent {
@@ -271,7 +271,7 @@ class Translator {
       const std::string member =
           fmt::format(R"({} ":" " "? {})", Literal(property.key()), property->get<std::string>());
       const bool optional = !std::ranges::contains(required, Schema(property.key()));
-      first = Define(NewName(), fmt::format("{} {}{}", member, later, optional ? " | " + first : ""));
+      first = Define(NewName(), fmt::format("{} {}{}{}", member, later, optional ? " | " : "", optional ? first : ""));
       later = Define(NewName(), fmt::format("(comma {}){} {}", member, optional ? "?" : "", later));
     }
     return fmt::format(R"("{{" space {} "}}")", first);
