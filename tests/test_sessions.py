@@ -225,7 +225,7 @@ def test_a_stream_goes_on_while_another_session_reads(client, start):
 def test_sessions_that_lost_their_cache_answer_as_before(chat_folder, start):
     contexts = [f"Part {i}. " + STORY * 9 for i in range(4)]
     expected = [start().answer(context, 30) for context in contexts]
-    with serve(chat_folder, "--kv-cache-mb", "10") as tight, ThreadPoolExecutor(4) as pool:  # Room for 384 tokens.
+    with serve(chat_folder, "--kv-cache-mb", "11") as tight, ThreadPoolExecutor(4) as pool:  # Room for 384 tokens.
         sessions = [tight.session("smollm") for _ in contexts]
         for session, context in zip(sessions, contexts, strict=True):
             session.add(context)

@@ -93,8 +93,8 @@ Connection::~Connection() {
 
 void Connection::Start() {
   Failure gone;  // The first read reports it.
-  socket_.non_blocking(true, gone);
-  socket_.set_option(asio::ip::tcp::no_delay(true), gone);
+  std::ignore = socket_.non_blocking(true, gone);
+  std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), gone);
   if (shared_.open.size() > shared_.limits.max_connections) {
     Refuse({429,
             Fail(Code::kBusy, "there are already {} connections; reuse one", shared_.limits.max_connections).error()});
@@ -130,7 +130,7 @@ void Connection::Close() {
   state_ = State::kClosed;
   hang_up_.request_stop();
   Failure ignored;
-  socket_.close(ignored);
+  std::ignore = socket_.close(ignored);
 }
 
 void Connection::Read() {
@@ -258,7 +258,7 @@ void Connection::Written() {
   state_ = framing_.keep_alive ? State::kReading : State::kLingering;
   if (state_ == State::kLingering) {
     Failure gone;
-    socket_.shutdown(Socket::shutdown_send, gone);
+    std::ignore = socket_.shutdown(Socket::shutdown_send, gone);
     Read();
   } else if (parsed_ < received_) {
     asio::post(socket_.get_executor(), [self = shared_from_this()] { self->Parse(); });

@@ -55,8 +55,8 @@ size_t AppendPlainFloats(json::array& list, size_t most, Bytes& out) {
   };
   const auto scan_all = [&] {
     for (json::value item : list) {
-      starts[waiting] = item.raw_json_token().data();
-      if (*starts[waiting++] == '[' || (waiting == std::size(starts) && !scan())) return false;
+      const char* start = starts[waiting++] = item.raw_json_token().data();
+      if (*start == '[' || (waiting == std::size(starts) && !scan())) return false;
     }
     return scan();
   };

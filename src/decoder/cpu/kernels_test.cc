@@ -23,7 +23,7 @@ struct Rows {
   Activations At(size_t token = 0) { return Activations{values.data(), groups.data(), kColumns}.At(token); }
   [[nodiscard]] double Quantized(size_t index) const {
     const QuantizedGroup& group = groups[index / kGroup];
- return double{group.scale} * group.values[index % kGroup];
+    return double{group.scale} * group.values[index % kGroup];
   }
 
   Floats values;

@@ -90,7 +90,7 @@ void Team::Serve(size_t member) {
   for (Range tasks{}; !stopping_;) {
     const auto started = [&] { return loop_.tasks.load(std::memory_order_relaxed).loop != tasks.loop; };
     tasks = loop_.tasks.load(std::memory_order_acquire);
- if (TakePart(tasks, member, started)) continue;
+    if (TakePart(tasks, member, started)) continue;
     const auto spin = [&] { return Spin(kSpinsBeforeYielding, started); };
     if (spin()) continue;
     const auto give_up = Clock::now() + kSpinTime;

@@ -63,8 +63,7 @@ PreTokenizer Metaspace(const Json& settings) {
   const std::string mark = settings.at("replacement");
   const std::string scheme =
       Member(settings, "add_prefix_space") == false ? "never" : settings.value("prepend_scheme", "always");
-  PreTokenizer mark_spaces = [mark, scheme, space = Pattern(" ")](std::string_view text, bool is_first,
-                                                                        Words& words) {
+  PreTokenizer mark_spaces = [mark, scheme, space = Pattern(" ")](std::string_view text, bool is_first, Words& words) {
     std::string marked = space.Replace(text, mark);
     if (!marked.starts_with(mark) && (scheme == "always" || (scheme == "first" && is_first))) marked.insert(0, mark);
     words.push_back(std::move(marked));

@@ -76,7 +76,7 @@ bool Grammar::Takes(Item item, char32_t first, char32_t last) {
 bool Grammar::Read(std::string_view text) {
   const size_t whole = WholeCharacters(text);
   std::u32string characters(whole, 0);
-  characters.resize(simdutf::convert_utf8_to_utf32(text.data(), whole, characters.data()));
+  characters.resize(simdutf::convert_utf8_to_utf32(text.substr(0, whole), std::span(characters)));
   if (characters.empty() && whole > 0) return false;
   if (!std::ranges::all_of(characters, [&](char32_t character) { return ReadCharacter(character); })) return false;
   if (whole == text.size()) return true;
