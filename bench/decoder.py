@@ -12,7 +12,7 @@ from bench.processes import BIN, CPUS, pinned
 from bench.report import Run, compare, interleave, note
 
 # Which is quickest differs from row to row, so each row takes the best.
-IK_SETTINGS = {"ik -rtr 1": ["-rtr", "1", "-ub", "256"], "ik -rtr 0": ["-rtr", "0"]}
+IK_SETTINGS = {"ik -rtr 1": ["-rtr", "1"], "ik -rtr 0": ["-rtr", "0"]}
 Contenders = dict[str, Callable[[], float]]
 
 
@@ -48,9 +48,14 @@ def ik_rate(programs: Path, flags: list[str], gguf: Path, read: int, generate: i
         return float(
             [line for line in (table.stdout + table.stderr).splitlines() if line.startswith("|")][-1].split("|")[8]
         )
-    sizes = ["-p", "0", "-n", "0", "-gp", f"{read},{generate}"] if generate else ["-p", str(read), "-n", "0"]
-    report = output(programs / "llama-bench", "-m", gguf, "-t", THREADS, "-r", 1, "-o", "json", *sizes, *flags)
-    return float(json.loads(report[report.index("[") :])[0]["avg_ts"])
+    sizes = (
+        ["-p", "0", "-n", "0", "-gp", f"{read},{generate}"]
+        if generate
+        else ["-p", str(read), "-n", "0", "-ub", "256" if flags[1] == "1" else "512"]
+    )
+    report = output(programs / "llama-bench", "-m", gguf, "-t", THREADS, "-r", 2, "-o", "json", *sizes, *flags)
+    # The best of its samples, since the first may be cold.
+    return float(max(rate for test in json.loads(report[report.index("[") :]) for rate in test["samples_ts"]))
 
 
 def row(

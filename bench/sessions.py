@@ -108,11 +108,9 @@ def by_itself(run: Run) -> None:
     ]
     fresh = [question(text, 100) for text in OPEN_QUESTIONS]
     with our_engine(chat_model(), run.scratch, "--safety-model", onnx_models.sentiment()) as ours:
-        delays = interleave(
-            {f"{context:,}": partial(first_token_ms, ours, context) for context in (0, 2000)}, run.rounds
-        )
-        for context, delay in delays.items():
-            note(f"First token of a 16-token question on {context} tokens of context: ms", delay)
+        for context in (0, 2000):
+            delay = interleave({"delay": partial(first_token_ms, ours, context)}, run.rounds)["delay"]
+            note(f"First token of a 16-token question on {context:,} tokens of context: ms", delay)
         note(
             "Longest gap in a stream while another session adds 2,000 tokens: ms",
             interleave({"gap": partial(longest_gap_ms, ours)}, run.rounds)["gap"],

@@ -1,6 +1,7 @@
 #include "catalog/catalog.h"
 
 #include <fmt/ranges.h>
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
@@ -67,6 +68,7 @@ void Catalog::LoadAll(const LoadOptions& options, const std::filesystem::path& t
     const std::lock_guard lock(mutex_);
     version->outcome = std::move(outcome);
   }
+  malloc_trim(0);  // Loading frees tens of megabytes of metadata, which malloc would keep.
   loaded_ = true;
 }
 

@@ -17,6 +17,7 @@ void EngineFlags::AddTo(CLI::App& app) {
       ->check(CLI::Range(1, 1024).description(""));
   const auto set_device = [this](const std::string& name) {
     device = name == "auto" ? Device::kAuto : name == "cpu" ? Device::kCpu : Device::kGpu;
+    if (device == Device::kCpu) setenv("GGML_DISABLE_VULKAN", "1", /*replace=*/0);  // Or ggml loads every driver.
   };
   WithVariable(app.add_option_function<std::string>("--device", set_device,
                                                     "Where models run; auto takes a discrete GPU if there is one"))

@@ -38,7 +38,7 @@ class KvCache {
 
  private:
   // A head's keys for this many neighbouring blocks lie together, as do its values: memory is quickest in long runs.
-  static constexpr size_t kRunBlocks = 16;
+  static constexpr size_t kRunBlocks = 8;
 
   struct Sequence {
     std::vector<BlockId> blocks;
