@@ -28,6 +28,13 @@ dependencies:
   - libutf8proc=2.11.3
   - pcre2=10.47
   - indicators=2.3
+  - libgrpc=1.80.0
+  - libsqlite=3.54.1
+  - zlib=1.3.2
+  - prometheus-cpp=1.3.0
+  - libjpeg-turbo=3.2.0
+  - libpng=1.6.59
+  - libwebp-base=1.6.0
   - gtest=1.17.0
   - gmock=1.17.0
   - rapidcheck=2023.4.13
