@@ -18,8 +18,8 @@ if(PORTENT_SANITIZERS)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
 endif()
 
-foreach(package CLI11 CURL GTest OpenSSL Threads hwy indicators llama nlohmann_json onnxruntime protobuf
-                rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
+foreach(package CLI11 CURL GTest OpenSSL SQLite3 Threads ZLIB hwy indicators llama nlohmann_json onnxruntime protobuf gRPC
+                prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
   find_package(${package} REQUIRED)
 endforeach()
 find_package(Boost CONFIG REQUIRED COMPONENTS url)
@@ -29,20 +29,29 @@ enable_testing()
 add_custom_target(tests)
 include(cmake/layers.cmake)
 
-add_library(onnx_fields STATIC src/tensor/onnx_fields.proto)
-protobuf_generate(TARGET onnx_fields APPEND_PATH)
-target_include_directories(onnx_fields SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
-target_link_libraries(onnx_fields PUBLIC protobuf::libprotobuf-lite)
-target_compile_options(onnx_fields PRIVATE -w)
+function(portent_protos name)
+  add_library(${name} STATIC ${ARGN})
+  protobuf_generate(TARGET ${name} APPEND_PATH)
+  target_include_directories(${name} SYSTEM PUBLIC "${PROJECT_BINARY_DIR}")
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+  target_compile_options(${name} PRIVATE -w)
+endfunction()
+portent_protos(onnx_fields src/tensor/onnx_fields.proto)
+file(GLOB rpc_protos CONFIGURE_DEPENDS src/server/rpc/proto/*.proto)
+portent_protos(rpc_messages ${rpc_protos})
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/server/openapi_schemas.json)
+file(READ src/server/openapi_schemas.json openapi_schemas)
+configure_file(cmake/openapi_schemas.h.in openapi_schemas.h @ONLY)
 
 # These targets add nothing that the kernels use, or have vectors of unknown size.
 target_compile_definitions(hwy::hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
-portent_layer(base PUBLIC Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog Threads::Threads
-              PRIVATE simdutf::simdutf)
+portent_layer(base PUBLIC Boost::headers nlohmann_json::nlohmann_json prometheus-cpp::core spdlog::spdlog
+              Threads::Threads PRIVATE simdutf::simdutf)
 portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onnx_fields)
-portent_layer(formats DEPENDS tensor)
+portent_layer(formats DEPENDS tensor PRIVATE ZLIB::ZLIB)
 portent_layer(features DEPENDS tensor PRIVATE PCRE2::8BIT utf8proc::utf8proc)
 portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
@@ -50,15 +59,17 @@ portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CM
 set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS
                             "-fno-tree-pre;-fno-tree-ter;-fno-tree-reassoc;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
-portent_layer(catalog DEPENDS generate PRIVATE CURL::libcurl OpenSSL::Crypto tomlplusplus::tomlplusplus)
-portent_layer(service DEPENDS catalog formats PRIVATE OpenSSL::Crypto)
-portent_layer(server DEPENDS service PRIVATE Boost::url)
+portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL::Crypto SQLite3::SQLite3
+              tomlplusplus::tomlplusplus)
+portent_layer(service DEPENDS catalog formats)
+portent_layer(server DEPENDS service PRIVATE Boost::url gRPC::grpc++ OpenSSL::SSL rpc_messages)
 portent_layer(library DEPENDS catalog)
 portent_layer(cli DEPENDS library server PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)
 
 add_executable(portent src/cli/main.cc)
 target_link_libraries(portent PRIVATE portent_cli)
-set_source_files_properties(src/cli/main.cc src/catalog/performance.cc
+set_source_files_properties(src/catalog/performance.cc src/cli/main.cc src/server/openapi.cc
+                            src/service/status_documents.cc
                             PROPERTIES COMPILE_DEFINITIONS PORTENT_VERSION="${PROJECT_VERSION}")
 
 # What a program links to use include/portent. It sees no other header.

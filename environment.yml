@@ -56,6 +56,19 @@ dependencies:
   - transformers=5.17.0
   - openai=2.29.0
   - jsonschema=4.26.0
+  - prometheus_client=0.26.0
+  # group: clients
+  - python=3.12.15
+  - pip=26.2.1
+  - grpcurl=1.9.3
+  - pip:
+    - pytest==9.1.1
+    - onnx==1.21.0
+    - onnxruntime==1.24.2
+    - google-api-python-client==2.204.1
+    - tritonclient[http]==2.69.0
+    - kserve==0.21.0
+    - schemathesis==4.32.5
   # group: bench
   - python=3.12.15
   - numpy=2.5.4
@@ -67,6 +80,18 @@ dependencies:
   - orjson=3.12.0
   - wrk=4.2.0
   - ollama=0.24.0=cpu*
+  # group: mlserver
+  - python=3.12.15
+  - pip=26.2.1
+  - pip:
+    - mlserver==1.7.1
+    - onnxruntime==1.24.2
+  # group: triton
+  - python=3.12.15
+  - pip=26.2.1
+  - pip:
+    - nvidia-pytriton==0.7.0
+    - onnxruntime==1.24.2
   # group: arm
   - gxx_linux-aarch64=15.2.0
   - qemu-execve-aarch64=10.2.2

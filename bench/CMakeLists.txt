@@ -4,3 +4,7 @@ foreach(program decoder_speed random_model)
   target_link_libraries(${program} PRIVATE portent_decoder hwy::hwy)
   add_dependencies(tests ${program})
 endforeach()
+
+add_executable(grpc_load EXCLUDE_FROM_ALL grpc_load.cc)
+target_link_libraries(grpc_load PRIVATE portent_base gRPC::grpc++)
+add_dependencies(tests grpc_load)

@@ -3,12 +3,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decoder, sessions, tensors
+from bench import decoder, protocols, sessions, tensors
 from bench.report import HEADER, Run
 
 GROUPS = {
     "light": tensors.light,
     "heavy": tensors.heavy,
+    "formats": protocols.formats,
+    "servers": protocols.servers,
     "chat": sessions.against_ollama,
     "sessions": sessions.by_itself,
     "decoder": decoder.headline,
@@ -24,7 +26,7 @@ def main() -> None:
     parser.add_argument("--target", help="an instruction set to hold our decoder to, such as AVX2")
     options = parser.parse_args()
     ik = f"ik_llama.cpp from {options.ik}" if options.ik else "no ik_llama.cpp (see --ik)"
-    print(f"Peers: FastAPI, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
+    print(f"Peers: FastAPI, MLServer, Triton, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
     for group in options.groups or GROUPS:
         print(f"\n{group}\n\n{HEADER}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

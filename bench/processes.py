@@ -14,6 +14,7 @@ from typing import Self
 ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / os.environ.get("PORTENT_BIN", "build/bin")
 PORTENT = BIN / "portent"
+SANITIZED = BIN.parent.name in {"asan", "tsan"}
 PEERS = ROOT / "build/env/bench/bin"
 CPUS = sorted(os.sched_getaffinity(0))
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "portent"
@@ -47,10 +48,13 @@ class Server:
         cpus: Sequence[int] | None = None,
     ) -> None:
         self.port = port
+        self.grpc_port = 0
+        self.scheme = "http"
+        self.state = tempfile.TemporaryDirectory()  # Never the user's own, which may have keys and models.
         self.log_file = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
             pinned(command, cpus),
-            env={**os.environ, **(variables or {})},
+            env={**os.environ, "PORTENT_STATE": self.state.name, **(variables or {})},
             stdout=self.log_file,
             stderr=subprocess.STDOUT,
             cwd=ROOT,
@@ -64,7 +68,7 @@ class Server:
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"{self.scheme}://127.0.0.1:{self.port}"
 
     @property
     def log(self) -> str:
@@ -76,6 +80,7 @@ class Server:
             return self.process.wait(60)
         finally:
             self.process.kill()
+            self.state.cleanup()
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + 300
@@ -96,11 +101,10 @@ class Server:
             connection.close()
 
     def wait_for_portent(self) -> Self:
-        """Reads the port from the log, and waits for the models."""
-        announcement = re.compile(r"listening on \S+:(\d+)\n")
-        self.wait_until(lambda: announcement.search(self.log))
-        self.port = int(announcement.findall(self.log)[0])
-        self.wait_until(lambda: self.answers("/readyz"))
+        """Waits for the models, and reads the ports from the log."""
+        self.wait_until(lambda: re.search(r'(info |"message":")ready\b', self.log))
+        self.scheme, port = re.findall(r"listening on (\w+)://\S+:(\d+)", self.log)[0]
+        self.port, self.grpc_port = int(port), int(re.findall(r"gRPC is at \S+:(\d+)", self.log)[0])
         return self
 
     def megabytes(self, field: str = "VmRSS") -> float:
@@ -108,5 +112,5 @@ class Server:
         return int(re.findall(rf"{field}:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def portent(path: Path, *flags: str | Path, cpus: Sequence[int] | None = None) -> Server:
-    return Server([PORTENT, "serve", path, "--port", "0", *flags], cpus=cpus).wait_for_portent()
+def portent(path: str | Path, *flags: str | Path, cpus: Sequence[int] | None = None) -> Server:
+    return Server([PORTENT, "serve", *([path] if path else []), "--port", "0", *flags], cpus=cpus).wait_for_portent()

@@ -31,14 +31,18 @@ def bare_session(model: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options)
 
 
-def wrk(url: str, body: str, connections: int, scratch: Path) -> Callable[[], float]:
+def wrk(
+    url: str, body: str | bytes, connections: int, scratch: Path, headers: Mapping[str, str] | None = None
+) -> Callable[[], float]:
     """Measures requests a second."""
 
     def measure() -> float:
-        script = scratch / "request.lua"
-        script.write_text(
-            f'wrk.method = "POST"\nwrk.headers["Content-Type"] = "application/json"\nwrk.body = [=[{body}]=]'
-        )
+        script, content = scratch / "request.lua", scratch / "body"
+        content.write_bytes(body.encode() if isinstance(body, str) else body)
+        lines = ['wrk.method = "POST"', f'wrk.body = io.open([[{content}]], "rb"):read("*a")']
+        for name, value in (headers or {"Content-Type": "application/json"}).items():
+            lines.append(f'wrk.headers["{name}"] = "{value}"')
+        script.write_text("\n".join(lines))
         command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", script, url]
         report = subprocess.run(pinned(command, LOAD_CPU), capture_output=True, text=True, check=True).stdout
         if "Non-2xx" in report or "Socket errors" in report:

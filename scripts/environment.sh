@@ -35,10 +35,17 @@ find_installer() {
   echo "$binary"
 }
 
-mapfile -t packages < <(awk -v group="$group" \
-  '/# group:/ { inside = ($3 == group) } inside && /^  - / { print $2 }' "$root/environment.yml" | tr -d '\r')
+# The group's entries at one indentation: conda packages, or below them those that only PyPI has.
+entries() {
+  awk -v group="$group" -v start="^$1- " \
+    '/# group:/ { inside = ($3 == group) } inside && $0 ~ start && $2 !~ /^pip:/ { print $2 }' "$root/environment.yml" |
+    tr -d '\r'
+}
+
+mapfile -t packages < <(entries "  ")
+mapfile -t wheels < <(entries "    ")
 ((${#packages[@]})) || fail "environment.yml has no group named '$group'"
-prefix=$cache/env/$group-$(printf '%s\n' "${packages[@]}" | sha256sum | cut -c1-12)
+prefix=$cache/env/$group-$(printf '%s\n' "${packages[@]}" "${wheels[@]}" | sha256sum | cut -c1-12)
 
 mkdir -p "$cache/env"
 exec 9>"$prefix.lock"
@@ -51,6 +58,10 @@ if [[ ! -e $prefix/.complete ]]; then
   MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$cache/mamba} "$installer" create --yes --quiet --prefix "$prefix" \
     --override-channels --channel conda-forge "${packages[@]}" >&2 ||
     fail "cannot install the '$group' packages; the first run needs a network that reaches conda-forge"
+  if ((${#wheels[@]})); then
+    "$prefix/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${wheels[@]}" >&2 ||
+      fail "cannot install the '$group' packages; the first run needs a network that reaches PyPI"
+  fi
   touch "$prefix/.complete"
 fi
 echo "$prefix"

@@ -59,3 +59,8 @@ def save_all(folder):
 
 def bare(file, **feed):
     return onnxruntime.InferenceSession(file).run(None, feed)
+
+
+def save_times(folder, factor):
+    """A model whose answer tells which it is."""
+    return save(folder, "model", f"(float[n] x) => (float[n] y) <float factor = {{{factor}}}> {{ y = Mul(x, factor) }}")

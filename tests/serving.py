@@ -2,12 +2,15 @@
 
 import json
 import socket
+import subprocess
 import time
+from collections import defaultdict
 from contextlib import contextmanager
 
 import requests
+from prometheus_client.parser import text_string_to_metric_families
 
-from bench.processes import portent
+from bench.processes import PORTENT, ROOT, portent
 
 
 def eventually(condition):
@@ -28,6 +31,59 @@ def events(response):
             name = value
         elif field == "data":
             yield name, json.loads(value)
+
+
+class Keys:
+    """`portent keys` on one state folder."""
+
+    def __init__(self, state):
+        self.state = state
+
+    @staticmethod
+    def header(key):
+        return {"Authorization": f"Bearer {key}"} if key else {}
+
+    def run(self, *arguments):
+        command = [PORTENT, "keys", *arguments, "--state", self.state]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def add(self, role, project=None):
+        (key,) = self.run("add", "--role", role, *(["--project", project] if project else [])).splitlines()
+        return key
+
+    def one_of_each(self):
+        keys = {"viewer": self.add("viewer"), "editor": self.add("editor"), "foreign": self.add("editor", "other")}
+        keys |= {"none": None, "wrong": keys["editor"][:-1] + "x", "revoked": self.add("editor", "*")}
+        self.run("revoke", keys["revoked"])
+        return keys
+
+
+# Those of Keys.one_of_each that each kind of route turns away.
+STRANGERS = {"none": 401, "wrong": 401, "revoked": 401}
+REFUSALS = {
+    "anyone": {},
+    "any key": STRANGERS,
+    "viewer": STRANGERS | {"foreign": 403},
+    "editor": STRANGERS | {"foreign": 403, "viewer": 403},
+}
+
+
+def certificate(folder):
+    """The flags for a new self-signed certificate, and its file."""
+    chain, key = folder / "chain.pem", folder / "key.pem"
+    command = [
+        ROOT / "build/env/build/bin/openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-noenc",
+        "-subj",
+        "/CN=test",
+    ]
+    command += ["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1", "-out", chain, "-keyout", key]
+    subprocess.run(command, capture_output=True, check=True)
+    return ["--tls-cert", chain, "--tls-key", key], str(chain)
 
 
 class Session:
@@ -57,17 +113,73 @@ class Session:
         return self.execute(text, max_output_tokens=tokens, **options)[0]
 
 
+class Project:
+    """Cloud ML's routes under one project."""
+
+    def __init__(self, client, name, api):
+        self.client, self.api, self.prefix = client, api, f"/{api}/projects/{name}/"
+
+    def get(self, path):
+        return self.client.get(self.prefix + path)
+
+    def post(self, path, body=None):
+        return self.client.post(self.prefix + path, body)
+
+    def delete(self, path):
+        return self.client.delete(self.prefix + path)
+
+    def wait(self, operation):
+        path = f"/{self.api}/{operation['name']}"
+        eventually(lambda: self.client.get(path).json()["done"])
+        return self.client.get(path).json()
+
+    def deploy(self, model, version, uri):
+        """Creates a version, and its model if need be. Returns the finished operation."""
+        self.post("models", {"name": model})
+        response = self.post(f"models/{model}/versions", {"name": version, "deploymentUri": uri})
+        assert response.ok, response.text
+        return self.wait(response.json())
+
+    def predict(self, model):
+        """What the model makes of a 1."""
+        response = self.post(f"models/{model}:predict", {"instances": [1]})
+        assert response.ok, response.text
+        return response.json()["predictions"][0]
+
+
 class Client:
-    def __init__(self, server):
-        self.server = server
-        self.url = server.url
+    def __init__(self, server, key=None):
+        self.server, self.url, self.key = server, server.url, key
+
+    def with_key(self, key):
+        return Client(self.server, key)
+
+    def project(self, name="default", api="v1"):
+        return Project(self, name, api)
+
+    def request(self, method, path, headers=None, **options):
+        return requests.request(
+            method, self.url + path, headers=Keys.header(self.key) | (headers or {}), timeout=120, **options
+        )
 
     def get(self, path, **options):
-        return requests.get(self.url + path, timeout=120, **options)
+        return self.request("GET", path, **options)
+
+    def delete(self, path):
+        return self.request("DELETE", path)
 
     def post(self, path, body=None, **options):
-        data = body if isinstance(body, bytes | str | None) else json.dumps(body)
-        return requests.post(self.url + path, data, timeout=120, **options)
+        return self.request(
+            "POST", path, data=body if isinstance(body, bytes | str | None) else json.dumps(body), **options
+        )
+
+    def metrics(self):
+        """The (labels, value) pairs of each series, as Prometheus's own parser reads them."""
+        series = defaultdict(list)
+        for family in text_string_to_metric_families(self.get("/metrics").text):
+            for sample in family.samples:
+                series[sample.name].append((sample.labels, sample.value))
+        return dict(series)
 
     def cloud(self, model, body, api="v1"):
         return self.post(f"/{api}/projects/default/models/{model}:predict", body)

@@ -14,4 +14,7 @@ struct CpuBudget {
 // `root` is where /proc and /sys are found.
 CpuBudget FindCpuBudget(const std::filesystem::path& root = "/");
 
+// The machine's memory in bytes, or the container's limit if that is lower.
+size_t FindMemoryBudget();
+
 }  // namespace portent

@@ -39,6 +39,8 @@ const Json& Member(const Json& object, std::string_view key) {
   return found == object.end() ? missing : *found;
 }
 
+std::string Dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
 std::string Shown(const Json& value) {
   constexpr size_t kLongest = 400;
   const std::string text = value.dump(-1, ' ', /*ensure_ascii=*/true);

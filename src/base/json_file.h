@@ -25,6 +25,9 @@ const Json& Member(const Json& object, std::string_view key);
 // `value` in printable ASCII, for a message.
 std::string Shown(const Json& value);
 
+// As JSON text. Bytes that aren't UTF-8, as a file's name may have, become U+FFFD.
+std::string Dump(const Json& value);
+
 // Runs `read`, which may assume that a document has the members and types it should. If not, the error names `source`.
 template <class Read>
 auto ReadingJson(std::string_view source, Read read) -> decltype(read()) {

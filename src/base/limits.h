@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 
 namespace portent {
 
@@ -16,7 +17,7 @@ struct Limits {
   size_t max_buffered_bytes = kGiB;  // The bodies of all requests in flight.
   size_t max_connections = 10'000;
   std::chrono::milliseconds io_timeout = std::chrono::seconds(60);  // Between two signs of life from a client.
-  std::chrono::milliseconds shutdown_grace = std::chrono::seconds(5);
+  std::chrono::milliseconds shutdown_grace = std::chrono::seconds(25);
 
   size_t max_nesting = 64;
   size_t max_instances = 100'000;
@@ -27,7 +28,9 @@ struct Limits {
 
   size_t max_text_bytes = 4 * kMiB;  // In one call on a session.
   size_t max_sessions = 10'000;
-  size_t kv_cache_bytes = 2 * kGiB;  // For one language model.
+  size_t kv_cache_bytes = 2 * kGiB;        // For one language model.
+  size_t language_model_bytes = SIZE_MAX;  // The files of all the language models in memory.
+  std::chrono::milliseconds model_idle_timeout = std::chrono::minutes(15);
   std::chrono::milliseconds text_timeout = std::chrono::minutes(30);
   std::chrono::milliseconds session_idle_timeout = std::chrono::minutes(60);
 };

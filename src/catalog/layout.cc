@@ -42,6 +42,15 @@ Result<Listing> List(const fs::path& folder) {
   return listing;
 }
 
+Result<ModelFile> TheOnlyOne(const std::vector<ModelFile>& files, const fs::path& base) {
+  if (files.size() == 1) return files.front();
+  std::vector<std::string> paths;
+  paths.reserve(files.size());
+  for (const ModelFile& file : files) paths.push_back(file.path.lexically_relative(base));
+  std::ranges::sort(paths);
+  return Fail(Code::kInvalid, "{} could each be this model; keep one, or give each its own folder", paths);
+}
+
 }  // namespace
 
 Result<std::vector<FoundVersion>> FindModels(const fs::path& path) {
@@ -70,17 +79,14 @@ Result<std::vector<FoundVersion>> FindModels(const fs::path& path) {
     }
   }
 
-  for (const auto& [name, files] : claims) {
-    std::vector<std::string> paths;
-    for (const ModelFile& file : files) paths.push_back(file.path.lexically_relative(path));
-    std::ranges::sort(paths);
-    found.push_back({name.first, name.second, files.front()});
-    if (files.size() > 1) {
-      found.back().file =
-          Fail(Code::kInvalid, "{} could each be this model; keep one, or give each its own folder", paths);
-    }
-  }
+  for (const auto& [name, files] : claims) found.push_back({name.first, name.second, TheOnlyOne(files, path)});
   return found;
+}
+
+Result<ModelFile> FindModelIn(const fs::path& folder) {
+  const Listing listing = PORTENT_TRY(List(folder));
+  if (listing.files.empty()) return Fail(Code::kNotFound, "{:?} has no .onnx or .gguf file directly in it", folder);
+  return TheOnlyOne(listing.files, folder);
 }
 
 Result<ModelFile> FindOneModel(const fs::path& name, const fs::path& models) {

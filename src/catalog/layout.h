@@ -13,6 +13,8 @@ enum class ModelKind { kTensor, kLanguage };
 struct ModelFile {
   std::filesystem::path path;
   ModelKind kind;
+
+  bool operator==(const ModelFile&) const = default;
 };
 
 struct FoundVersion {
@@ -24,6 +26,9 @@ struct FoundVersion {
 // A model is NAME.onnx, NAME.gguf, NAME/ holding one such file, or NAME/VERSION/ holding one. The first three are
 // version "1". `path` is a folder of models, or one model file. Names that start with a dot are passed over.
 Result<std::vector<FoundVersion>> FindModels(const std::filesystem::path& path);
+
+// The one model file that is directly in `folder`.
+Result<ModelFile> FindModelIn(const std::filesystem::path& folder);
 
 // The highest version of the model that is the file or folder `name`, or else that has this name among `models`.
 Result<ModelFile> FindOneModel(const std::filesystem::path& name, const std::filesystem::path& models);

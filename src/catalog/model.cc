@@ -5,8 +5,10 @@
 #include <map>
 
 #include "base/text.h"
+#include "catalog/hub/names.h"
 #include "catalog/model_settings.h"
 #include "predict/onnx_engine.h"
+#include "predict/probes.h"
 
 namespace portent {
 namespace {
@@ -32,7 +34,10 @@ Result<std::shared_ptr<SafetyClassifier>> ChooseSafetyClassifier(const fs::path&
   fs::path name = options.safety_model;
   if (const auto own = PORTENT_TRY(ReadModelSettings(folder)).safety_model) {
     std::error_code unreadable;
-    name = fs::exists(folder / *own, unreadable) ? folder / *own : options.models / *own;
+    if (options.confined && !IsContainedPath(own->native())) {
+      return Fail(Code::kInvalid, "portent.toml may not name the safety model {:?}, outside its folder", own->string());
+    }
+    name = options.own_project || fs::exists(folder / *own, unreadable) ? folder / *own : options.models / *own;
   }
   if (name.empty() || options.trial) return nullptr;
   return LoadSafetyClassifier(name, options).transform_error([&](const Error& error) {
@@ -49,9 +54,10 @@ Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) try {
     return LanguageModel::Load(file.path, {decoder, options.limits.max_queued, std::move(safety)});
   }
   auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
-  return std::make_shared<Predictor>(
-      std::move(engine),
-      Predictor::Options{options.limits.max_queued, options.post_nearby, std::min<size_t>(options.threads, 4)});
+  WarmUp(*engine);
+  return std::make_shared<Predictor>(std::move(engine),
+                                     Predictor::Options{options.limits.max_queued, options.post_nearby,
+                                                        std::min<size_t>(options.threads, 4), options.metrics});
 } catch (const std::bad_alloc&) {
   return Fail(Code::kUnavailable, "there is not enough memory for it");
 }

@@ -19,6 +19,11 @@ struct LoadOptions {
   std::filesystem::path safety_model{};     // For language models whose portent.toml names none.
   std::function<void(Task)> post_nearby{};  // See Predictor::Options.
   bool trial = false;                       // See DecoderOptions.
+  std::shared_ptr<ModelMetrics> metrics{};
+  // For a model that came through the API. Its settings may name nothing outside its own folder, except a model in
+  // `models`; in a project of its own, not even that.
+  bool confined = false;
+  bool own_project = false;
 };
 
 Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options);

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 
+#include "base/cpu_budget.h"
 #include "base/json_file.h"
 #include "generate/model_session.h"
 
@@ -57,11 +58,7 @@ std::string ProcessorName() {
 
 // A CPU is credited with half of the memory, as Chromium credits an integrated GPU.
 double MemoryMib(const DecoderInfo& decoder) {
-  size_t system = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t limit = 0; std::ifstream(file) >> limit) system = std::min(system, limit);
-  }
-  const size_t mib = (decoder.gpu_memory_bytes > 0 ? decoder.gpu_memory_bytes : system / 2) / kMiB;
+  const size_t mib = (decoder.gpu_memory_bytes > 0 ? decoder.gpu_memory_bytes : FindMemoryBudget() / 2) / kMiB;
   return static_cast<double>(mib);
 }
 

@@ -32,7 +32,8 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, errors[1], STDERR_FILENO);
 
-  const char* arguments[] = {"portent", "inspect", "--trial", "--device=cpu", "--", file.c_str(), nullptr};
+  const char* arguments[] = {"portent",     "inspect", "--trial",    "--device=cpu",
+                             "--threads=1", "--",      file.c_str(), nullptr};
   std::vector<const char*> variables = {"PORTENT_LOG=off"};
   for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
   variables.push_back(nullptr);
@@ -47,7 +48,14 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
 
   int status = 0;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
-  if (!WIFSIGNALED(status)) return {};
+  if (status == 0) return {};
+  if (!WIFSIGNALED(status)) {
+    constexpr std::string_view kMarker = "error: ";
+    const size_t marker = last_words.rfind(fmt::format("\n{}", kMarker)) + 1;
+    std::string_view reason = std::string_view(last_words).substr(marker);
+    if (reason.starts_with(kMarker)) reason.remove_prefix(kMarker.size());
+    return Fail(Code::kInvalid, "{}", reason.substr(0, reason.find_last_not_of('\n') + 1));
+  }
   const std::string_view line = std::string_view(last_words).substr(0, last_words.find('\n'));
   return Fail(Code::kInvalid, "it crashed a trial load, so it is probably corrupt ({}: {:?})",
               strsignal(WTERMSIG(status)), line.substr(line.substr(0, line.find(':')).rfind('/') + 1));

@@ -19,5 +19,6 @@ Command DefinePull(CLI::App& app);
 Command DefineChat(CLI::App& app);
 Command DefineInspect(CLI::App& app);
 Command DefineBench(CLI::App& app);
+Command DefineKeys(CLI::App& app);
 
 }  // namespace portent

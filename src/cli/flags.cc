@@ -10,6 +10,12 @@ CLI::Option* WithVariable(CLI::Option* option) {
   return option->envname(name);
 }
 
+void AddStateFlag(CLI::App& app, std::filesystem::path& state) {
+  WithVariable(app.add_option("--state", state, "Where Portent keeps what it stores"))
+      ->type_name("DIR")
+      ->capture_default_str();
+}
+
 void EngineFlags::AddTo(CLI::App& app) {
   WithVariable(
       app.add_option("--threads", threads, "Threads for one model; by default, what affinity and cgroup allow"))
@@ -23,9 +29,7 @@ void EngineFlags::AddTo(CLI::App& app) {
                                                     "Where models run; auto takes a discrete GPU if there is one"))
       ->type_name("auto|cpu|gpu")
       ->transform(CLI::IsMember({"auto", "cpu", "gpu"}, CLI::ignore_case).description(""));
-  WithVariable(app.add_option("--state", state, "Where Portent keeps what it stores"))
-      ->type_name("DIR")
-      ->capture_default_str();
+  AddStateFlag(app, state);
 }
 
 LoadOptions EngineFlags::ToLoadOptions() const {

@@ -11,6 +11,8 @@ namespace portent {
 // Lets PORTENT_SOME_FLAG stand in for --some-flag.
 CLI::Option* WithVariable(CLI::Option* option);
 
+void AddStateFlag(CLI::App& app, std::filesystem::path& state);
+
 // The flags of every command that loads models.
 struct EngineFlags {
   std::optional<size_t> threads;

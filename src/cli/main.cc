@@ -1,17 +1,12 @@
-#include <spdlog/cfg/env.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
-
 #include <CLI/CLI.hpp>
 #include <map>
 
+#include "base/log.h"
 #include "cli/commands.h"
 
 int main(int argc, char** argv) {
   setenv("GGML_NO_BACKTRACE", "1", /*replace=*/0);  // Or ggml would start a debugger on any abort.
-  spdlog::set_default_logger(spdlog::stderr_color_mt("portent"));
-  spdlog::set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");
-  spdlog::cfg::load_env_levels("PORTENT_LOG");
+  portent::SetUpLog(portent::LogFormat::kText);
 
   CLI::App app("Serves ONNX models as predictions and GGUF language models as streaming sessions.", "portent");
   app.set_version_flag("--version", "portent " PORTENT_VERSION);
@@ -27,6 +22,7 @@ int main(int argc, char** argv) {
   add("chat", "Talk to a language model in the terminal", portent::DefineChat);
   add("bench", "Time a language model, and give this machine's performance class", portent::DefineBench);
   add("inspect", "Show what a model takes and returns, or which decoder runs it", portent::DefineInspect);
+  add("keys", "Add, list and revoke API keys", portent::DefineKeys);
 
   try {
     app.parse(argc, argv);

@@ -3,29 +3,44 @@
 
 #include <CLI/CLI.hpp>
 #include <cmath>
+#include <csignal>
 #include <thread>
 
 #include "base/cpu_budget.h"
+#include "base/log.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "cli/vertex.h"
 #include "server/http_server.h"
 #include "server/router.h"
+#include "server/rpc/grpc_server.h"
 
 namespace portent {
 namespace {
 
 namespace fs = std::filesystem;
 
+constexpr uint16_t kHttpPort = 8080;
+constexpr uint16_t kGrpcPort = 8081;
+
 struct ServeFlags : EngineFlags {
   fs::path path;
-  std::string host = "127.0.0.1";
-  uint16_t port = 8080;
+  std::optional<std::string> host;
+  std::optional<uint16_t> port;
   std::optional<uint16_t> grpc_port;
 
   std::string project = "default";
   fs::path safety_model;
+  std::vector<fs::path> roots;
   std::vector<std::string> allowed_hosts;
-  Limits limits;
+  bool no_auth = false;
+  fs::path tls_certificate;
+  fs::path tls_key;
+
+  std::string log_format = "text";
+  bool access_log = false;
+  bool no_metrics = false;
+  Limits limits{.language_model_bytes = FindMemoryBudget() / 2};
 };
 
 // The usual soft limit of 1,024 descriptors is below the limit on connections.
@@ -36,39 +51,84 @@ void RaiseDescriptorLimit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Result<std::vector<FoundVersion>> FindServedModels(const ServeFlags& flags) {
-  const fs::path path = flags.path.empty() ? ModelsFolder(flags.state) : flags.path;
-  std::error_code unreadable;
-  std::vector<FoundVersion> found;
-  if (!flags.path.empty() || fs::exists(path, unreadable)) found = PORTENT_TRY(FindModels(path));
-  if (found.empty()) spdlog::warn("{:?} holds no .onnx or .gguf file; get one with `portent pull`", path.string());
-  return found;
+// With no keys, only this machine may call, unless the user says otherwise.
+Result<std::unique_ptr<HttpServer>> Listen(const ServeFlags& flags, const VertexSettings& vertex,
+                                           const TlsContext* tls) {
+  const bool has_keys = !PORTENT_TRY(ListKeys(flags.state)).empty();
+  const bool may_be_public = has_keys || flags.no_auth;
+  const std::string host = flags.host.value_or(vertex.port && may_be_public ? "0.0.0.0" : "127.0.0.1");
+  auto server =
+      PORTENT_TRY(HttpServer::Listen(host, flags.port.value_or(vertex.port.value_or(kHttpPort)), flags.limits, tls));
+  if (server->IsLoopback()) {
+    if (vertex.port && !flags.host) spdlog::warn("Vertex AI can't reach this address; add --no-auth to listen on all");
+  } else if (!may_be_public) {
+    return Fail(Code::kNotNow,
+                "anyone who can reach {} could use and change the models; make a key with `portent keys add`, or give "
+                "--no-auth",
+                Quoted(host));
+  } else if (!has_keys) {
+    spdlog::warn("anyone who can reach this address can use and change the models: there are no keys");
+  } else if (tls == nullptr) {
+    spdlog::warn("keys will cross the network unencrypted; see --tls-cert");
+  }
+  if (has_keys)
+    spdlog::info("keys are required{}", flags.no_auth ? ": --no-auth applies only while there are none" : "");
+  return server;
+}
+
+Result<Service::Options> ServiceOptions(const ServeFlags& flags, const VertexSettings& vertex, HttpServer& server) {
+  fs::path served = flags.path;
+  if (served.empty()) served = vertex.storage.empty() ? ModelsFolder(flags.state) : PORTENT_TRY(vertex.Folder());
+  LoadOptions load = flags.ToLoadOptions();
+  if (std::error_code unreadable; fs::is_directory(served, unreadable)) load.models = served;
+  load.limits = flags.limits;
+  load.safety_model = flags.safety_model;
+  load.post_nearby = std::bind_front(&HttpServer::Post, &server);
+  return Service::Options{served,
+                          flags.state,
+                          flags.roots,
+                          {load, flags.project, "/proc/self/exe", !flags.no_metrics},
+                          {!flags.no_metrics, flags.access_log}};
+}
+
+// Someone who didn't ask for gRPC isn't stopped by its usual port being taken.
+Result<std::unique_ptr<GrpcServer>> StartGrpc(const ServeFlags& flags, Service& service, const HttpServer& http,
+                                              const TlsContext* tls) {
+  const auto start = [&](uint16_t port) { return GrpcServer::Start(service, http.Address(), port, tls); };
+  if (flags.grpc_port || flags.port == 0) return start(flags.grpc_port.value_or(0));
+  return start(kGrpcPort).or_else([&](const Error& /*taken*/) {
+    spdlog::warn("port {} is taken, so gRPC is on another; choose one with --grpc-port", kGrpcPort);
+    return start(0);
+  });
 }
 
 Result<void> Serve(const ServeFlags& flags) {
+  if (flags.log_format == "json") SetUpLog(LogFormat::kJson);
   RaiseDescriptorLimit();
+  std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes to sockets without MSG_NOSIGNAL.
+  const VertexSettings vertex = PORTENT_TRY(VertexSettings::FromEnvironment());
+  std::optional<TlsContext> certificate;
+  if (!flags.tls_certificate.empty()) certificate = PORTENT_TRY(TlsContext::Load(flags.tls_certificate, flags.tls_key));
+  const TlsContext* tls = certificate ? &*certificate : nullptr;
+
   // First, so that it outlives the threads that post to it.
-  const auto server = PORTENT_TRY(HttpServer::Listen(flags.host, flags.port, flags.limits));
+  const auto http = PORTENT_TRY(Listen(flags, vertex, tls));
+  const auto service = PORTENT_TRY(ServiceOptions(flags, vertex, *http).and_then(Service::Open));
+  Router router(*service, {http->IsLoopback(), flags.allowed_hosts}, vertex.routes);
+  const auto grpc = PORTENT_TRY(StartGrpc(flags, *service, *http, tls));
+
   const CpuBudget budget = flags.threads ? CpuBudget{*flags.threads, "--threads"} : FindCpuBudget();
-  Catalog catalog(PORTENT_TRY(FindServedModels(flags)));
-  Service service(catalog, {flags.project, flags.limits, flags.state});
-  Router router(service, {server->IsLoopback(), flags.allowed_hosts});
-
   spdlog::info("computing on {} thread{}, from {}", budget.threads, budget.threads == 1 ? "" : "s", budget.reason);
-  if (flags.grpc_port) spdlog::warn("--grpc-port has no effect: this version serves only HTTP");
-  if (!server->IsLoopback()) spdlog::warn("anyone who can reach this address can use the models: there are no keys");
-  spdlog::info("listening on {}", server->Url());
+  spdlog::info("gRPC is at {}:{}", http->Address(), grpc->port());
+  spdlog::info("listening on {}", http->Url());
 
-  LoadOptions options = flags.ToLoadOptions();
-  if (std::error_code unreadable; fs::is_directory(flags.path, unreadable)) options.models = flags.path;
-  options.limits = flags.limits;
-  options.safety_model = flags.safety_model;
-  options.post_nearby = std::bind_front(&HttpServer::Post, server.get());
-  const std::jthread loader([&](const std::stop_token& stop) {
-    catalog.LoadAll(options, "/proc/self/exe", stop);
-    if (catalog.loaded()) spdlog::info("ready");
+  const std::jthread keeper([&](const std::stop_token& stop) {
+    if (!service->LoadModels(stop)) return;
+    grpc->MarkReady();
+    spdlog::info("ready");
+    service->Watch(stop);
   });
-  server->Run(router);
+  http->Run(router, std::bind_front(&GrpcServer::Drain, grpc.get()));
   return {};
 }
 
@@ -94,6 +154,10 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
   add("--max-queued", limits.max_queued, size_t{1}, "Requests waiting for one model");
   add("--max-sessions", limits.max_sessions, size_t{1}, "Sessions");
   add("--kv-cache-mb", limits.kv_cache_bytes, kMiB, "The KV cache of one language model");
+  add("--model-memory-mb", limits.language_model_bytes, kMiB, "The files of all the language models in memory");
+  add("--idle-timeout", limits.model_idle_timeout, kSecond,
+      "Seconds that an unused language model or old version stays in memory");
+  add("--drain-timeout", limits.shutdown_grace, kSecond, "Seconds that requests get to finish after SIGTERM");
   add("--io-timeout", limits.io_timeout, kSecond, "Seconds that a client may stall");
   add("--predict-timeout", limits.predict_timeout, kSecond, "Seconds for a prediction");
   add("--text-timeout", limits.text_timeout, kSecond, "Seconds for a call on a session");
@@ -108,16 +172,34 @@ Command DefineServe(CLI::App& app) {
     return WithVariable(app.add_option(name, value, description))->type_name(type)->capture_default_str();
   };
   add("path", flags->path, "PATH", "A folder of models, or one model file; the one that `pull` fills by default");
-  add("--host", flags->host, "H", "The address to listen on");
-  add("--port", flags->port, "N", "The HTTP port; 0 takes a free one");
-  add("--grpc-port", flags->grpc_port, "N", "Reserved for gRPC, which is not served");
+  const auto add_switch = [&](const char* name, bool& value, const char* description) {
+    WithVariable(app.add_flag(name, value, description));
+  };
+  add("--host", flags->host, "H", "The address to listen on")->default_str("127.0.0.1");
+  add("--port", flags->port, "N", "The HTTP port; 0 takes a free one")->default_str(std::to_string(kHttpPort));
+  add("--grpc-port", flags->grpc_port, "N", "The gRPC port; 0 takes a free one")
+      ->default_str(std::to_string(kGrpcPort));
   flags->AddTo(app);
   add("--project", flags->project, "P", "The Cloud ML project that the models belong to");
   add("--safety-model", flags->safety_model, "MODEL", "The ONNX text classifier behind safety scores");
+  add("--allow-root", flags->roots, "DIR", "A folder that new versions may be copied from, as they may from PATH")
+      ->check(CLI::ExistingDirectory)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->default_str("");
   add("--allow-host", flags->allowed_hosts, "NAME", "A name to trust in Host and Origin, as localhost is")
       ->delimiter(',')
       ->allow_extra_args(false)
       ->default_str("");
+  add_switch("--no-auth", flags->no_auth, "Serve other machines although there are no keys");
+  CLI::Option* certificate =
+      add("--tls-cert", flags->tls_certificate, "FILE", "A certificate chain in PEM, for HTTP and gRPC");
+  CLI::Option* key = add("--tls-key", flags->tls_key, "FILE", "Its private key")->needs(certificate);
+  certificate->needs(key);
+  add("--log-format", flags->log_format, "text|json", "How the log is written")
+      ->transform(CLI::IsMember({"text", "json"}, CLI::ignore_case).description(""));
+  add_switch("--access-log", flags->access_log, "Log every request");
+  add_switch("--no-metrics", flags->no_metrics, "Count nothing");
   AddLimitFlags(app, flags->limits);
   return [flags] { return Serve(*flags); };
 }

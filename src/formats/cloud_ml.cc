@@ -50,23 +50,6 @@ Result<bool> AddBatchAxis(Tensor& tensor, const TensorSpec& spec, const Signatur
   return RejectShape(tensor, spec, place);
 }
 
-// For a model with one input, an object may be that input's own value: a map, or bytes as base64.
-bool IsBareValue(json::object& object, const TensorSpec& spec) {
-  if (spec.form != Form::kKeyed && spec.dtype != DType::kString) return false;
-  bool bare = spec.form == Form::kKeyed;
-  for (json::field field : object) {
-    const std::string_view key = field.escaped_key();
-    if (spec.form == Form::kKeyed) {
-      bare = key != spec.name || !IsObject(field.value());
-    } else {
-      bare = key != spec.name && (key == "b" || key == "b64");
-    }
-    break;
-  }
-  object.reset().value();
-  return bare;
-}
-
 Result<Batch> ReadInstance(json::value instance, const Signature& model, const Place& place, const Limits& limits) {
   size_t rows_read = 0;
   const auto read = [&](json::value value, const TensorSpec& spec, const Place& at) -> Result<Tensor> {
@@ -75,18 +58,42 @@ Result<Batch> ReadInstance(json::value instance, const Signature& model, const P
     return tensor;
   };
 
-  Batch batch;
-  bool bare = model.inputs.size() == 1;
-  if (IsObject(instance)) {
-    json::object object = instance.get_object();
-    bare = bare && IsBareValue(object, model.inputs[0]);
-    if (!bare) batch.tensors = PORTENT_TRY(ReadNamedInputs(object, model, place, read));
-  } else if (!bare) {
-    return place.Expected(fmt::format("an object with the inputs {}", model.InputNames()), instance);
-  }
-  if (bare) batch.tensors.push_back(PORTENT_TRY(read(instance, model.inputs[0], place)));
+  Batch batch{PORTENT_TRY(ReadInputs(instance, model, place, read))};
   batch.rows = rows_read > 0 ? 1 : 0;
   return batch;
+}
+
+void WritePrediction(const Batch& batch, size_t row, const Signature& model, std::string_view binary_key, Bytes& out) {
+  WriteOutputs(batch.tensors, model, binary_key, out,
+               [&](const Tensor& tensor, const TensorSpec& spec, BinaryStrings binary) {
+                 if (batch.rows > 0 && spec.has_batch_axis && !tensor.shape.empty() &&
+                     std::cmp_equal(tensor.shape[0], batch.rows)) {
+                   WriteRow(tensor, row, binary, out);
+                 } else {
+                   WriteTensor(tensor, binary, out);
+                 }
+               });
+}
+
+class CloudMl final : public JsonCodec {
+ public:
+  CloudMl(Bytes body, std::string_view binary_key) : JsonCodec(std::move(body)), binary_key_(binary_key) {}
+
+  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
+    return DecodeInstances(TakeBody(), model, limits);
+  }
+  Encoded Encode(Batches outputs, const Answerer& answerer) override {
+    return {EncodePredictions(outputs, answerer.signature, binary_key_)};
+  }
+
+ private:
+  const std::string_view binary_key_;
+};
+
+}  // namespace
+
+std::unique_ptr<Codec> CloudMlCodec(Bytes body, std::string_view binary_key) {
+  return std::make_unique<CloudMl>(std::move(body), binary_key);
 }
 
 Result<Batches> ReadInstances(json::value list, const Signature& model, const Limits& limits) {
@@ -117,24 +124,6 @@ Result<Batches> ReadInstances(json::value list, const Signature& model, const Li
   return batches;
 }
 
-void WritePrediction(const Batch& batch, size_t row, const Signature& model, std::string_view binary_key, Bytes& out) {
-  const bool named = model.outputs.size() != 1;
-  if (named) out.Append('{');
-  for (const auto& [tensor, spec] : std::views::zip(batch.tensors, model.outputs)) {
-    if (named) WriteKey(spec.name, out);
-    const BinaryStrings binary{binary_key, spec.name.ends_with("_bytes")};
-    if (batch.rows > 0 && spec.has_batch_axis && !tensor.shape.empty() && std::cmp_equal(tensor.shape[0], batch.rows)) {
-      WriteRow(tensor, row, binary, out);
-    } else {
-      WriteTensor(tensor, binary, out);
-    }
-    if (named) out.Append(',');
-  }
-  if (named) Close('}', out);
-}
-
-}  // namespace
-
 Result<Batches> DecodeInstances(const Bytes& body, const Signature& model, const Limits& limits) {
   Batches batches;
   PORTENT_TRY(ReadJsonObject(body, limits, [&](json::object& root) -> Result<void> {
@@ -156,11 +145,9 @@ Result<Batches> DecodeInstances(const Bytes& body, const Signature& model, const
 }
 
 Bytes EncodePredictions(const Batches& outputs, const Signature& model, std::string_view binary_key) {
-  constexpr size_t kTypicalNumberSize = 12;
   size_t elements = 0;
   for (const Batch& batch : outputs) elements += CountElements(batch.tensors);
-  Bytes out;
-  out.Reserve(512 + kTypicalNumberSize * elements);
+  Bytes out = RoomFor(elements);
   out.Append(R"({"predictions":[)");
   for (const Batch& batch : outputs) {
     for (size_t row = 0; row < batch.instances(); ++row) {

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "formats/named_inputs.h"
@@ -105,7 +104,7 @@ Result<Tensor> ReadEncoded(json::value& value, std::string_view type, const Tens
   return place.Reject("holds {}, but input {} is {}", tensor.dtype, Quoted(spec.name), Describe(spec));
 }
 
-Result<Tensors> ReadInputs(json::value input, const Settings& settings, const Signature& model, const Limits& limits) {
+Result<Tensors> ReadTensors(json::value input, const Settings& settings, const Signature& model, const Limits& limits) {
   const bool encoded = settings.input_type == kRaw || settings.input_type == kProtobuf;
   const auto read = [&](json::value value, const TensorSpec& spec, const Place& at) -> Result<Tensor> {
     if (!encoded && spec.dtype != DType::kString && value.is_string().value()) {
@@ -153,63 +152,78 @@ Result<void> CheckRawOutputs(const Signature& model) {
   return {};
 }
 
-void WriteHeader(const Tensors& outputs, EdgeReplyStyle style, Bytes& out) {
-  std::vector<std::vector<int64_t>> dims;
-  std::vector<int> types;
-  for (const Tensor& tensor : outputs) {
-    dims.emplace_back(tensor.shape.begin(), tensor.shape.end());
-    if (tensor.form == Form::kSequence) dims.back() = {std::ssize(tensor.items)};
-    types.push_back(std::to_underlying(tensor.dtype));
+class Edge final : public JsonCodec {
+ public:
+  using JsonCodec::JsonCodec;
+
+  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
+    Tensors inputs;
+    PORTENT_TRY(ReadJsonObject(TakeBody(), limits, [&](json::object& root) -> Result<void> {
+      const Settings settings = PORTENT_TRY(ReadSettings(root));
+      raw_ = settings.output_type == kRaw;
+      named_ = settings.output_format == kNamed;
+      if (raw_) PORTENT_TRY(CheckRawOutputs(model));
+      root.reset().value();
+      for (json::field field : root) {
+        if (field.unescaped_key().value() != "input") continue;
+        inputs = PORTENT_TRY(ReadTensors(field.value(), settings, model, limits));
+      }
+      return {};
+    }));
+    return WholeTensors(std::move(inputs), model);
   }
-  // The format's own examples wrap the shapes in one more list, except for several raw outputs.
-  const bool wrapped = !style.raw || outputs.size() == 1;
-  out.Append(fmt::format(R"({{"outputDims":{}{}{},"outputDataTypes":{},"outputType":"{}","outputFormat":"{}",)",
-                         wrapped ? "[" : "", dims, wrapped ? "]" : "", types, style.raw ? kRaw : kJson,
-                         style.named ? kNamed : kOrdered));
-}
+
+  Encoded Encode(Batches batches, const Answerer& answerer) override {
+    const Tensors outputs = Joined(std::move(batches));
+    const bool bare = outputs.size() == 1 && !named_;
+    Bytes out = RoomFor(CountElements(outputs));
+    WriteHeader(outputs, out);
+    out.Append(R"("output":)");
+    if (!bare) out.Append(named_ ? '{' : '[');
+    for (const auto& [tensor, spec] : std::views::zip(outputs, answerer.signature.outputs)) {
+      if (named_) WriteKey(spec.name, out);
+      const BinaryStrings binary{.always = spec.name.ends_with("_bytes")};
+      if (raw_) {
+        out.Append('"');
+        AppendBase64(tensor.bytes.view(), out);
+        out.Append('"');
+      } else {
+        tensor.form == Form::kDense ? WriteFlat(tensor, binary, out) : WriteTensor(tensor, binary, out);
+      }
+      out.Append(',');
+    }
+    if (!bare) Close(named_ ? '}' : ']', out);
+    Close('}', out);
+    return {std::move(out)};
+  }
+
+ private:
+  void WriteHeader(const Tensors& outputs, Bytes& out) const {
+    // The format's own examples wrap the shapes in one more list, except for several raw outputs.
+    const bool wrapped = !raw_ || outputs.size() == 1;
+    out.Append(wrapped ? R"({"outputDims":[[)" : R"({"outputDims":[)");
+    Shape types;
+    for (const Tensor& tensor : outputs) {
+      WriteShape(tensor.form == Form::kSequence ? Shape{std::ssize(tensor.items)} : tensor.shape, out);
+      out.Append(',');
+      types.push_back(std::to_underlying(tensor.dtype));
+    }
+    Close(']', out);
+    out.Append(wrapped ? R"(],"outputDataTypes":)" : R"(,"outputDataTypes":)");
+    WriteShape(types, out);
+    out.Append(R"(,"outputType":")");
+    out.Append(raw_ ? kRaw : kJson);
+    out.Append(R"(","outputFormat":")");
+    out.Append(named_ ? kNamed : kOrdered);
+    out.Append(R"(",)");
+  }
+
+  bool raw_ = false;
+  bool named_ = false;
+};
 
 }  // namespace
 
-Result<EdgeRequest> DecodeEdgeRequest(const Bytes& body, const Signature& model, const Limits& limits) {
-  EdgeRequest request;
-  PORTENT_TRY(ReadJsonObject(body, limits, [&](json::object& root) -> Result<void> {
-    const Settings settings = PORTENT_TRY(ReadSettings(root));
-    request.reply = {.raw = settings.output_type == kRaw, .named = settings.output_format == kNamed};
-    if (request.reply.raw) PORTENT_TRY(CheckRawOutputs(model));
-    root.reset().value();
-    for (json::field field : root) {
-      if (field.unescaped_key().value() != "input") continue;
-      request.inputs = PORTENT_TRY(ReadInputs(field.value(), settings, model, limits));
-    }
-    const auto is_empty = [](const Tensor& tensor) { return tensor.form == Form::kDense && tensor.size() == 0; };
-    if (!request.inputs.empty() && std::ranges::all_of(request.inputs, is_empty)) {
-      return Place("input").Reject("is empty; send at least one value");
-    }
-    return {};
-  }));
-  return request;
-}
-
-Bytes EncodeEdgeReply(const Tensors& outputs, const Signature& model, EdgeReplyStyle style) {
-  const bool bare = outputs.size() == 1 && !style.named;
-  Bytes out;
-  WriteHeader(outputs, style, out);
-  out.Append(R"("output":)");
-  if (!bare) out.Append(style.named ? '{' : '[');
-  for (const auto& [tensor, spec] : std::views::zip(outputs, model.outputs)) {
-    if (style.named) WriteKey(spec.name, out);
-    if (style.raw) {
-      out.Append('"');
-      AppendBase64(tensor.bytes.view(), out);
-      out.Append('"');
-    } else {
-      WriteFlat(tensor, {.always = spec.name.ends_with("_bytes")}, out);
-    }
-    out.Append(',');
-  }
-  if (!bare) Close(style.named ? '}' : ']', out);
-  Close('}', out);
-  return out;
-}
+std::unique_ptr<Codec> EdgeCodec(Bytes body) { return std::make_unique<Edge>(std::move(body)); }
 
 }  // namespace portent

@@ -1,25 +1,10 @@
 #pragma once
 
-#include "base/error.h"
-#include "base/limits.h"
-#include "tensor/signature.h"
+#include "formats/codec.h"
 
 namespace portent {
 
-// How the caller wants the outputs written.
-struct EdgeReplyStyle {
-  bool raw = false;    // outputType "raw" rather than "json".
-  bool named = false;  // outputFormat "namedObject" rather than "orderedArray".
-};
-
-struct EdgeRequest {
-  Tensors inputs;
-  EdgeReplyStyle reply;
-};
-
-// Reads a message in the Edge AI Manager tensor format, and gives each input the shape that the model needs.
-Result<EdgeRequest> DecodeEdgeRequest(const Bytes& body, const Signature& model, const Limits& limits);
-
-Bytes EncodeEdgeReply(const Tensors& outputs, const Signature& model, EdgeReplyStyle style);
+// The Edge AI Manager tensor format. It gives each input the shape that the model needs.
+std::unique_ptr<Codec> EdgeCodec(Bytes body);
 
 }  // namespace portent

@@ -16,7 +16,10 @@ Bytes EncodeErrorEnvelope(const Error& error) {
 
 Bytes EncodeOpenAiError(const Error& error) {
   const int status = ToWire(error.code).http;
-  const char* type = status == 429 ? "rate_limit_error" : status >= 499 ? "server_error" : "invalid_request_error";
+  const char* type = status == 429   ? "rate_limit_error"
+                     : status == 401 ? "authentication_error"
+                     : status >= 499 ? "server_error"
+                                     : "invalid_request_error";
   return Bytes(fmt::format(R"({{"error":{{"message":{},"type":"{}","param":null,"code":null}}}})",
                            JsonString(error.message), type));
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/text.h"
+#include "formats/session.h"
 #include "tensor/json_document.h"
 
 // Reads JSON objects into structs, by a table of their fields. An unknown field is an error, and null counts as absent.
@@ -57,10 +58,7 @@ Result<void> ReadRecord(FieldValue in, const Field<Record> (&fields)[kCount], Re
 template <class Record, size_t kCount>
 Result<Record> ReadBody(const Bytes& body, const Field<Record> (&fields)[kCount], const Limits& limits,
                         Record record = {}) {
-  if (body.size() > limits.max_text_bytes) {
-    return Fail(Code::kTooLarge, "the body has {} bytes, and one for a language model may have {}", body.size(),
-                limits.max_text_bytes);
-  }
+  PORTENT_TRY(CheckTextSize(body.size(), limits));
   PORTENT_TRY(
       ReadJsonObject(body, limits, [&](json::object& root) { return ReadFields(root, fields, nullptr, record); }));
   return record;

@@ -229,12 +229,4 @@ Bytes CompletionWriter::LastEvents(const Result<ResponseSummary>& summary) const
   return events;
 }
 
-Bytes EncodeModelList(std::span<const std::string> names, int64_t unix_time) {
-  const auto entry = [&](const std::string& name) {
-    return fmt::format(R"({{"id":{},"object":"model","created":{},"owned_by":"portent"}})", JsonString(name),
-                       unix_time);
-  };
-  return Bytes(fmt::format(R"({{"object":"list","data":[{}]}})", fmt::join(names | std::views::transform(entry), ",")));
-}
-
 }  // namespace portent

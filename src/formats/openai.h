@@ -1,7 +1,5 @@
 #pragma once
 
-#include <span>
-
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/limits.h"
@@ -39,7 +37,5 @@ class CompletionWriter {
   bool include_usage_;
   std::string head_;
 };
-
-Bytes EncodeModelList(std::span<const std::string> names, int64_t unix_time);
 
 }  // namespace portent

@@ -34,6 +34,12 @@ std::string CategoriesField(std::span<const std::string> categories) {
 
 }  // namespace
 
+Result<void> CheckTextSize(size_t body_bytes, const Limits& limits) {
+  if (body_bytes <= limits.max_text_bytes) return {};
+  return Fail(Code::kTooLarge, "the body has {} bytes, and one for a language model may have {}", body_bytes,
+              limits.max_text_bytes);
+}
+
 Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const Limits& limits) {
   struct Start {
     std::optional<std::string> handle;

@@ -12,6 +12,8 @@
 
 namespace portent {
 
+Result<void> CheckTextSize(size_t body_bytes, const Limits& limits);
+
 // The handle in {"handle": ID}, or none for {} and for an empty body.
 Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const Limits& limits);
 

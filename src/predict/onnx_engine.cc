@@ -4,11 +4,14 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <fstream>
 #include <ranges>
 
+#include "base/files.h"
 #include "base/workers.h"
 #include "predict/division_guard.h"
 #include "predict/graph_facts.h"
+#include "predict/onnx_external.h"
 #include "predict/onnx_values.h"
 
 namespace portent {
@@ -47,15 +50,48 @@ bool HasOpenBatch(const TensorSpec& spec) {
   return spec.has_batch_axis && !spec.optional && (!spec.shape || spec.shape->front() == kAnySize);
 }
 
+// ONNX Runtime would map these files, and one overwritten later would then change the answers, or crash us.
+struct ExternalWeights {
+  std::vector<std::string> names;
+  std::vector<Bytes> contents;
+
+  static Result<ExternalWeights> Read(const std::filesystem::path& model) {
+    ExternalWeights weights;
+    std::ifstream graph(model, std::ios::binary);
+    // If the graph can't be read, ONNX Runtime will say why.
+    for (const std::string& name : ExternalDataFiles(graph).value_or({})) {
+      const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
+      if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
+        return Fail(Code::kInvalid, "it keeps weights at {:?}, outside its folder", name);
+      }
+      weights.names.push_back(name);
+      weights.contents.push_back(PORTENT_TRY(ReadWholeFile(model.parent_path() / relative)));
+    }
+    return weights;
+  }
+
+  // The session makes its own copy.
+  void GiveTo(Ort::SessionOptions& options) {
+    const auto each = [&](auto part) {
+      return contents | std::views::transform(part) | std::ranges::to<std::vector>();
+    };
+    if (names.empty()) return;
+    options.AddExternalInitializersFromFilesInMemory(names, each([](Bytes& file) { return file.data(); }),
+                                                     each(&Bytes::size));
+  }
+};
+
 class OnnxEngine final : public Engine {
  public:
-  OnnxEngine(const std::filesystem::path& file, size_t threads, bool on_gpu) : on_gpu_(on_gpu) {
+  OnnxEngine(const std::filesystem::path& file, ExternalWeights weights, size_t threads, bool on_gpu)
+      : on_gpu_(on_gpu) {
     Ort::Env& environment = Environment();  // First, since a provider logs as it is added.
     Ort::SessionOptions options;
     options.SetIntraOpNumThreads(static_cast<int>(threads));
     // Its threads spin between operators but not between runs, when other models and the network need the cores.
     options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
     if (on_gpu) options.AppendExecutionProvider_CUDA({});
+    weights.GiveTo(options);
     guard_.WatchThreads(options);
     const DivisionGuard::Scope watching(guard_);  // Constants are folded as the model loads.
     session_ = Ort::Session(environment, file.c_str(), options);
@@ -137,7 +173,7 @@ class OnnxEngine final : public Engine {
 
 Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, size_t threads, bool on_gpu) {
   try {
-    auto engine = std::make_unique<OnnxEngine>(file, threads, on_gpu);
+    auto engine = std::make_unique<OnnxEngine>(file, PORTENT_TRY(ExternalWeights::Read(file)), threads, on_gpu);
     PORTENT_TRY(engine->ReadSignature(file));
     return engine;
   } catch (const std::exception& error) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "predict/sharing_probe.h"
+#include "predict/probes.h"
 
 namespace portent {
 namespace {
@@ -14,6 +14,11 @@ constexpr auto kQuickRun = std::chrono::microseconds(150);
 Predictor::Predictor(std::unique_ptr<Engine> engine, Options options)
     : engine_(std::move(engine)), options_(std::move(options)), shares_runs_(CanShareRuns(*engine_)) {}
 
+Predictor::~Predictor() {
+  std::unique_lock lock(mutex_);
+  drained_.wait(lock, [this] { return !draining_; });
+}
+
 Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
   size_t elements = 0;
   for (const Batch& batch : inputs) elements += CountElements(batch.tensors) + 1;
@@ -22,7 +27,7 @@ Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
   if (queue_.size() >= options_.max_queued) {
     return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", queue_.size());
   }
-  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done)});
+  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done), Clock::now()});
   if (!std::exchange(draining_, true)) Schedule(elements);
   return {};
 }
@@ -69,14 +74,13 @@ void Predictor::Drain(bool nearby) {
 
   lock.lock();
   draining_ = !queue_.empty();
-  if (draining_) Schedule(NextGroup().second);
+  draining_ ? Schedule(NextGroup().second) : drained_.notify_all();
 }
 
 // Returns false, with nothing answered, if the run fails: one caller's fault must not become everyone's.
 bool Predictor::RunShared(std::vector<Request>& group) {
   const auto start = Clock::now();
   Batch all;
-  size_t elements = 0;
   for (const Request& request : group) {
     if (!request.patience.Check(start)) return false;
     const Batch& batch = request.inputs[0];
@@ -86,11 +90,10 @@ bool Predictor::RunShared(std::vector<Request>& group) {
       Stack(all.tensors, batch.tensors);
     }
     all.rows += batch.rows;
-    elements += request.elements;
   }
   const Result<Tensors> outputs = engine_->Run(all.tensors, nullptr);
   if (!outputs || !HasRows(*outputs, all.rows)) return false;
-  Learn(elements, Clock::now() - start);
+  Record(group, start);
 
   size_t first = 0;
   for (Request& request : group) {
@@ -113,7 +116,7 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
                            nearby ? nullptr : &request.patience, outputs));
     first += batch.instances();
   }
-  Learn(request.elements, Clock::now() - start);
+  Record({&request, 1}, start);
   return outputs;
 }
 
@@ -139,7 +142,20 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> fir
   return {};
 }
 
-void Predictor::Learn(size_t elements, Clock::duration took) {
+// Counts a run that has just ended, and learns from it which inputs are quick.
+void Predictor::Record(std::span<const Request> served, Clock::time_point start) {
+  const auto took = Clock::now() - start;
+  size_t elements = 0;
+  size_t instances = 0;
+  for (const Request& request : served) {
+    elements += request.elements;
+    for (const Batch& batch : request.inputs) instances += batch.instances();
+    if (options_.metrics) options_.metrics->queue.Add(start - request.queued);
+  }
+  if (options_.metrics) {
+    options_.metrics->runs.Add(took);
+    options_.metrics->batch_rows.Observe(static_cast<double>(instances));
+  }
   if (!options_.post_nearby || !engine_->HasSteadyCost()) return;
   quick_below_ =
       took < kQuickRun ? std::max(quick_below_.load(), elements + 1) : std::min(quick_below_.load(), elements);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <mutex>
 
+#include "base/metrics.h"
 #include "base/workers.h"
 #include "predict/engine.h"
 #include "tensor/batch.h"
@@ -24,9 +26,12 @@ class Predictor {
     // another thread would cost more than doing it. It must run what it is given while the Predictor lives.
     std::function<void(Task)> post_nearby{};
     size_t codec_threads = 1;
+    std::shared_ptr<ModelMetrics> metrics{};
   };
 
   Predictor(std::unique_ptr<Engine> engine, Options options);
+  // Waits for the requests under way.
+  ~Predictor();
 
   [[nodiscard]] const Signature& signature() const { return engine_->signature(); }
   // For reading and writing this model's large bodies, away from the network's thread and from other models'.
@@ -45,6 +50,7 @@ class Predictor {
     size_t elements;
     Patience patience;
     Done done;
+    Clock::time_point queued;
   };
 
   void Schedule(size_t elements);
@@ -53,13 +59,14 @@ class Predictor {
   bool RunShared(std::vector<Request>& group);
   Result<Batches> RunAlone(const Request& request, bool nearby);
   Result<void> RunOrSplit(const Batch& batch, std::optional<size_t> first, const Patience* patience, Batches& outputs);
-  void Learn(size_t elements, Clock::duration took);
+  void Record(std::span<const Request> served, Clock::time_point start);
 
   const std::unique_ptr<Engine> engine_;
   const Options options_;
   const bool shares_runs_;
 
   std::mutex mutex_;
+  std::condition_variable drained_;
   std::deque<Request> queue_;
   bool draining_ = false;                // Whoever drains is the only one to touch the engine.
   std::atomic<size_t> quick_below_ = 0;  // Inputs of fewer elements have been seen to run in microseconds.

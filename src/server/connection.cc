@@ -1,10 +1,10 @@
 #include "server/connection.h"
 
-#include <poll.h>
-
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
+
+#include "formats/errors.h"
 
 namespace portent {
 namespace {
@@ -23,7 +23,7 @@ constexpr size_t kAlwaysAdmittedBody = 64 * kKiB;  // So that large uploads can'
 class Connection::Reply final : public Exchange {
  public:
   explicit Reply(std::shared_ptr<Connection> connection)
-      : work_(connection->socket_.get_executor()), connection_(std::move(connection)) {}
+      : work_(connection->channel_.executor()), connection_(std::move(connection)) {}
   ~Reply() override {
     asio::dispatch(work_.get_executor(), [last_use = std::move(connection_)] {});
   }
@@ -78,7 +78,7 @@ class Connection::Reply final : public Exchange {
 };
 
 Connection::Connection(Socket socket, Connections& shared)
-    : socket_(std::move(socket)),
+    : channel_(std::move(socket), shared.tls),
       shared_(shared),
       last_progress_(shared.now),
       parser_(shared.limits),
@@ -92,9 +92,6 @@ Connection::~Connection() {
 }
 
 void Connection::Start() {
-  Failure gone;  // The first read reports it.
-  std::ignore = socket_.non_blocking(true, gone);
-  std::ignore = socket_.set_option(asio::ip::tcp::no_delay(true), gone);
   if (shared_.open.size() > shared_.limits.max_connections) {
     Refuse({429,
             Fail(Code::kBusy, "there are already {} connections; reuse one", shared_.limits.max_connections).error()});
@@ -111,9 +108,7 @@ void Connection::OnEndOfInput() {
 
 void Connection::CloseIfStalled() {
   // A read misses an end of input that came with the request's last bytes, or behind a full buffer.
-  if (pollfd watch{socket_.native_handle(), POLLRDHUP, 0}; state_ == State::kAnswering && poll(&watch, 1, 0) > 0) {
-    OnEndOfInput();
-  }
+  if (state_ == State::kAnswering && channel_.HasInputEnded()) OnEndOfInput();
   const bool waiting_for_client = state_ != State::kAnswering || writing_;
   if (!waiting_for_client || shared_.now - last_progress_ <= shared_.limits.io_timeout) return;
   if (state_ != State::kReading || (parser_.request().method.empty() && parsed_ == received_)) return Close();
@@ -129,8 +124,7 @@ void Connection::Drain() {
 void Connection::Close() {
   state_ = State::kClosed;
   hang_up_.request_stop();
-  Failure ignored;
-  std::ignore = socket_.close(ignored);
+  channel_.Close();
 }
 
 void Connection::Read() {
@@ -146,17 +140,16 @@ void Connection::Read() {
   if (room.empty()) return;  // Full of pipelined requests.
 
   reading_ = true;
-  socket_.async_read_some(asio::buffer(room.data(), room.size()),
-                          [this, self = shared_from_this(), into_body = !body.empty()](Failure failure, size_t count) {
-                            reading_ = false;
-                            if (failure) return failure == asio::error::eof ? OnEndOfInput() : Close();
-                            if (into_body) {
-                              parser_.CommitBody(count);
-                            } else {
-                              received_ += count;
-                            }
-                            Parse();
-                          });
+  channel_.Read(room, [this, self = shared_from_this(), into_body = !body.empty()](Failure failure, size_t count) {
+    reading_ = false;
+    if (failure) return failure == asio::error::eof ? OnEndOfInput() : Close();
+    if (into_body) {
+      parser_.CommitBody(count);
+    } else {
+      received_ += count;
+    }
+    Parse();
+  });
 }
 
 void Connection::Parse() {
@@ -173,16 +166,26 @@ void Connection::Parse() {
     Refuse({429, {Code::kBusy, "too many large requests are under way; try again shortly"}});
   } else if (parser_.done()) {
     Dispatch();
-  } else if (parser_.expects_continue() && !std::exchange(continued_, true)) {
-    queued_.Append("HTTP/1.1 100 Continue\r\n\r\n");
-    Write();
+  } else if (parser_.has_header() && !std::exchange(screened_, true)) {
+    AwaitBody();
   }
   Read();
 }
 
+void Connection::AwaitBody() {
+  // Refusing here ends the connection, so a small body is let in and refused as usual.
+  if (parser_.may_exceed(kAlwaysAdmittedBody)) {
+    const Result<void> admitted = shared_.handler->Screen(parser_.request());
+    if (!admitted) return Refuse({ToWire(admitted.error().code).http, admitted.error()});
+  }
+  if (!parser_.expects_continue()) return;
+  queued_.Append("HTTP/1.1 100 Continue\r\n\r\n");
+  Write();
+}
+
 void Connection::Dispatch() {
   state_ = State::kAnswering;
-  continued_ = false;
+  screened_ = false;
   framing_ = {.keep_alive = parser_.keep_alive() && !draining_,
               .http_1_0 = parser_.is_http_1_0(),
               .head_only = parser_.request().method == "HEAD"};
@@ -235,12 +238,12 @@ void Connection::WriteRest() {
     WriteRest();
   };
   if (writing_) {
-    return socket_.async_write_some(
+    return channel_.Write(
         rest, [advance, self = shared_from_this()](Failure failure, size_t count) { advance(failure, count); });
   }
   // Most answers fit the socket's buffer, and need no trip through the event loop.
   Failure failure;
-  const size_t count = rest[1].size() == 0 ? socket_.write_some(rest[0], failure) : socket_.write_some(rest, failure);
+  const size_t count = channel_.WriteNow(rest, failure);
   advance(failure, count);
 }
 
@@ -257,11 +260,10 @@ void Connection::Written() {
   if (draining_) return Close();
   state_ = framing_.keep_alive ? State::kReading : State::kLingering;
   if (state_ == State::kLingering) {
-    Failure gone;
-    std::ignore = socket_.shutdown(Socket::shutdown_send, gone);
+    channel_.EndOutput();
     Read();
   } else if (parsed_ < received_) {
-    asio::post(socket_.get_executor(), [self = shared_from_this()] { self->Parse(); });
+    asio::post(channel_.executor(), [self = shared_from_this()] { self->Parse(); });
   }
 }
 

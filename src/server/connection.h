@@ -1,23 +1,22 @@
 #pragma once
 
 #include <atomic>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <unordered_set>
 #include <vector>
 
 #include "base/clock.h"
+#include "server/channel.h"
 #include "server/request_parser.h"
 #include "server/response_head.h"
 
 namespace portent {
 
 class Connection;
-using Socket = boost::asio::basic_stream_socket<boost::asio::ip::tcp, boost::asio::io_context::executor_type>;
 
 // What the connections of one server share. For the network's thread only.
 struct Connections {
   const Limits limits;
+  const TlsContext* tls;  // Null for plain HTTP.
   HttpHandler* handler = nullptr;
   std::unordered_set<Connection*> open;
   size_t buffered_bytes = 0;
@@ -50,6 +49,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void Read();
   void OnEndOfInput();
   void Parse();
+  void AwaitBody();
   void Dispatch();
   void Refuse(const Refusal& refusal);
   void ChargeFor(size_t body_bytes);
@@ -59,7 +59,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void WriteRest();
   void Written();
 
-  Socket socket_;
+  Channel channel_;
   Connections& shared_;
   State state_ = State::kReading;
   Clock::time_point last_progress_;
@@ -70,7 +70,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t parsed_ = 0;  // input_ holds unparsed bytes from here up to `received_`.
   size_t received_ = 0;
   bool reading_ = false;
-  bool continued_ = false;
+  bool screened_ = false;
   size_t charged_ = 0;  // Our part of Connections::buffered_bytes.
 
   Framing framing_;

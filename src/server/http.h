@@ -7,15 +7,23 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "formats/compression.h"
 
 namespace portent {
 
 struct HttpRequest {
   std::string method;
   std::string path;  // Without the query, and still percent-encoded.
+  std::string query;
   std::optional<std::string> host;
   std::optional<std::string> origin;
   std::string asked_headers;  // A browser's Access-Control-Request-Headers.
+  std::string authorization;
+  std::string request_id;
+  std::optional<std::string> json_size;  // Inference-Header-Content-Length.
+  bool compressed = false;
+  // Libraries offer a list whether or not it helps, and on a fast network it doesn't. So only a lone coding counts.
+  Coding wanted_coding = Coding::kIdentity;
   Bytes body;
 };
 
@@ -55,8 +63,11 @@ class HttpHandler {
 
   virtual void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) = 0;
 
+  // May refuse a request by its headers, so that a large body is not taken from a stranger.
+  virtual Result<void> Screen(const HttpRequest& request) = 0;
+
   // Words an error for a request that was refused before it had all arrived.
-  [[nodiscard]] virtual HttpResponse Refuse(const HttpRequest& request, const Error& error) const = 0;
+  virtual HttpResponse Refuse(const HttpRequest& request, const Error& error) = 0;
 };
 
 }  // namespace portent

@@ -26,7 +26,7 @@ constexpr const char* kAsioSettings =
 
 class AsioServer final : public HttpServer {
  public:
-  explicit AsioServer(const Limits& limits) : connections_{limits} {}
+  AsioServer(const Limits& limits, const TlsContext* tls) : connections_{limits, tls} {}
 
   Result<void> Bind(const std::string& host, uint16_t port) {
     try {
@@ -42,16 +42,21 @@ class AsioServer final : public HttpServer {
     }
   }
 
-  [[nodiscard]] std::string Url() const override {
+  [[nodiscard]] std::string Address() const override {
     const std::string address = endpoint_.address().to_string();
-    return fmt::format("http://{}:{}", endpoint_.address().is_v6() ? "[" + address + "]" : address, endpoint_.port());
+    return endpoint_.address().is_v6() ? "[" + address + "]" : address;
+  }
+
+  [[nodiscard]] std::string Url() const override {
+    return fmt::format("{}://{}:{}", connections_.tls != nullptr ? "https" : "http", Address(), endpoint_.port());
   }
 
   [[nodiscard]] bool IsLoopback() const override { return endpoint_.address().is_loopback(); }
 
   void Post(Task task) override { asio::post(io_, std::move(task)); }
 
-  void Run(HttpHandler& handler) override {
+  void Run(HttpHandler& handler, std::function<bool(bool)> drain_others) override {
+    drain_others_ = std::move(drain_others);
     connections_.handler = &handler;
     Accept();
     Sweep();
@@ -78,8 +83,9 @@ class AsioServer final : public HttpServer {
 
   void Sweep() {
     connections_.now = Clock::now();
-    ForEachConnection(stop_by_ && connections_.now >= *stop_by_ ? &Connection::Close : &Connection::CloseIfStalled);
-    if (stop_by_ && connections_.open.empty()) return signals_.cancel();
+    const bool time_is_up = stop_by_ && connections_.now >= *stop_by_;
+    ForEachConnection(time_is_up ? &Connection::Close : &Connection::CloseIfStalled);
+    if (stop_by_ && drain_others_(time_is_up) && connections_.open.empty()) return signals_.cancel();
     if (!stop_by_ && !accepting_) Accept();
     sweep_.expires_after(stop_by_ ? kSweepIntervalWhenStopping : kSweepInterval);
     sweep_.async_wait([this](Failure /*cancelled*/) { Sweep(); });
@@ -103,14 +109,16 @@ class AsioServer final : public HttpServer {
   Tcp::endpoint endpoint_;
   asio::steady_timer sweep_{io_};
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
+  std::function<bool(bool)> drain_others_;
   bool accepting_ = false;
   std::optional<Clock::time_point> stop_by_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host, uint16_t port, const Limits& limits) {
-  auto server = std::make_unique<AsioServer>(limits);
+Result<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& host, uint16_t port, const Limits& limits,
+                                                       const TlsContext* tls) {
+  auto server = std::make_unique<AsioServer>(limits, tls);
   PORTENT_TRY(server->Bind(host, port));
   return server;
 }

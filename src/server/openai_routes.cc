@@ -2,6 +2,7 @@
 
 #include "formats/openai.h"
 #include "server/route.h"
+#include "service/status_documents.h"
 
 namespace portent {
 namespace {
@@ -15,29 +16,33 @@ ModelSession::Responder Collecting(const Answer& answer, const CompletionWriter&
               }};
 }
 
-template <CompletionKind kKind>
-Result<void> Complete(Call& call) {
-  const CompletionRequest request = PORTENT_TRY(DecodeCompletionRequest(call.body, kKind, call.service.limits()));
-  const CompletionWriter writer(request, PORTENT_TRY(NewId()), std::time(nullptr));
-  return call.service.ExecuteOnce({.model = request.model}, request, call.answer.exchange->stop(),
-                                  !request.stream
-                                      ? Collecting(call.answer, writer)
-                                      : Streaming(
-                                            call.answer, writer.FirstEvent(),
-                                            [writer](const ResponseChunk& chunk) { return writer.Event(chunk.text); },
-                                            std::bind_front(&CompletionWriter::LastEvents, writer)));
+ModelSession::Responder Streaming(const Answer& answer, const CompletionWriter& writer) {
+  return answer.Streaming(
+      writer.FirstEvent(), [writer](const ResponseChunk& chunk) { return writer.Event(chunk.text); },
+      std::bind_front(&CompletionWriter::LastEvents, writer));
 }
 
-Result<void> ListModels(Call& call) {
-  static const std::time_t first_asked = std::time(nullptr);
-  call.answer(EncodeModelList(call.service.LanguageModelNames(), first_asked));
+template <CompletionKind kKind>
+Result<void> Complete(Call& call) {
+  const CompletionRequest request =
+      PORTENT_TRY(DecodeCompletionRequest(call.request.body, kKind, call.service.limits()));
+  const CompletionWriter writer(request, PORTENT_TRY(NewId()), std::time(nullptr));
+  call.visit().name.model = request.model;
+  call.service.sessions().ExecuteOnce(call.visit(), request,
+                                      (request.stream ? Streaming : Collecting)(call.answer, writer));
   return {};
 }
 
+Result<void> ListModels(Call& call) {
+  return call.Reply(OpenAiModelList(call.service.catalog().List(call.visit().name.project)));
+}
+
 constexpr Route kRoutes[] = {
-    {"POST", "/v1/chat/completions", Complete<CompletionKind::kChat>},
-    {"POST", "/v1/completions", Complete<CompletionKind::kText>},
-    {"GET", "/v1/models", ListModels},
+    {"POST", "/v1/chat/completions", Access::kViewer, Complete<CompletionKind::kChat>, "Complete a chat", "ChatRequest",
+     "Completion"},
+    {"POST", "/v1/completions", Access::kViewer, Complete<CompletionKind::kText>, "Complete a text", "TextRequest",
+     "Completion"},
+    {"GET", "/v1/models", Access::kViewer, ListModels, "List the language models", "", "OpenAiModels"},
 };
 
 }  // namespace

@@ -10,6 +10,12 @@ namespace {
 namespace beast = boost::beast;
 namespace http = beast::http;
 
+std::optional<Coding> CodingNamed(std::string_view name) {
+  if (beast::iequals(name, "gzip")) return Coding::kGzip;
+  if (beast::iequals(name, "deflate")) return Coding::kDeflate;
+  return beast::iequals(name, "identity") ? std::optional(Coding::kIdentity) : std::nullopt;
+}
+
 // A request that came through a proxy may name the scheme and host too.
 std::string_view PathOf(std::string_view target) {
   if (const size_t scheme = target.find("://"); !target.starts_with('/') && scheme != std::string_view::npos) {
@@ -52,6 +58,7 @@ class RequestParser::Message final : public http::basic_parser<true> {
   void on_request_impl(http::verb /*verb*/, Text method, Text target, int version, Failure& /*failure*/) override {
     request.method = method;
     request.path = PathOf(target);
+    if (const size_t mark = target.find('?'); mark != Text::npos) request.query = target.substr(mark + 1);
     is_http_1_0 = version == 10;
   }
 
@@ -64,8 +71,15 @@ class RequestParser::Message final : public http::basic_parser<true> {
     if (field == http::field::origin) set_once(request.origin);
     if (field == http::field::access_control_request_headers) request.asked_headers = value;
     if (field == http::field::expect) expects_continue = !is_http_1_0 && beast::iequals(value, "100-continue");
-    if (field == http::field::content_encoding && !beast::iequals(value, "identity")) {
-      Refuse(415, Code::kInvalid, "the Content-Encoding {} is not supported; send the body as it is", Quoted(value));
+    if (field == http::field::authorization) request.authorization = value;
+    if (field == http::field::accept_encoding) request.wanted_coding = CodingNamed(value).value_or(Coding::kIdentity);
+    if (field == http::field::unknown && beast::iequals(name, "Inference-Header-Content-Length"))
+      set_once(request.json_size);
+    if (beast::iequals(name, "X-Request-Id")) request.request_id = value;
+    if (field == http::field::content_encoding) {
+      request.compressed = CodingNamed(value) != Coding::kIdentity;
+      if (!CodingNamed(value))
+        Refuse(415, Code::kInvalid, "the Content-Encoding {} is not supported; use gzip or deflate", Quoted(value));
     }
     if (field == http::field::transfer_encoding && !beast::iequals(value, "chunked")) {
       Refuse(501, Code::kInvalid, "the Transfer-Encoding {} is not supported; only chunked is", Quoted(value));
@@ -137,6 +151,9 @@ void RequestParser::CommitBody(size_t count) {
 bool RequestParser::has_header() const { return message_->is_header_done(); }
 bool RequestParser::done() const {
   return has_header() && (message_->chunked() ? message_->is_done() : message_->body_left == 0);
+}
+bool RequestParser::may_exceed(size_t body_bytes) const {
+  return message_->content_length().value_or(SIZE_MAX) > body_bytes;
 }
 bool RequestParser::expects_continue() const { return has_header() && message_->expects_continue; }
 bool RequestParser::keep_alive() const { return message_->keep_alive(); }

@@ -30,6 +30,7 @@ class RequestParser {
 
   [[nodiscard]] bool has_header() const;
   [[nodiscard]] bool done() const;
+  [[nodiscard]] bool may_exceed(size_t body_bytes) const;
   [[nodiscard]] bool expects_continue() const;
   [[nodiscard]] bool keep_alive() const;
   [[nodiscard]] bool is_http_1_0() const;

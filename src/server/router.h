@@ -7,20 +7,45 @@
 
 namespace portent {
 
-// Checks where a request comes from, and hands it to the route that its method and path name.
+// Checks where a request comes from and who sends it, and hands it to the route that its method and path name.
 class Router final : public HttpHandler {
  public:
-  Router(Service& service, SitePolicy policy);
+  // Vertex AI names no model in a request. Empty paths are not served.
+  struct Vertex {
+    std::string health_path;
+    std::string predict_path;
+    std::string model;  // Taken if there is such a model. Otherwise there must be only one.
+  };
+
+  Router(Service& service, SitePolicy policy, const Vertex& vertex);
 
   void Handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override;
-  [[nodiscard]] HttpResponse Refuse(const HttpRequest& request, const Error& error) const override;
+  Result<void> Screen(const HttpRequest& request) override;
+  HttpResponse Refuse(const HttpRequest& request, const Error& error) override;
 
  private:
-  Result<void> Serve(const HttpRequest& request, Call& call) const;
+  struct Entry {
+    const Route* route;
+    std::string pattern;
+    RouteCounts* counts;
+
+    [[nodiscard]] bool is_vertex() const { return route == &kVertexHealthRoute || route == &kVertexPredictRoute; }
+  };
+
+  [[nodiscard]] Result<void> CheckSite(const HttpRequest& request) const;
+  // Finds the route, fills in the visit and `id`, and admits the caller. Null if only other methods have the path.
+  Result<const Route*> Admit(const HttpRequest& request, Visit& visit, std::string& id);
+  Result<void> Serve(Call& call);
+  void InflateAndServe(const Route& route, Call call);
+  [[nodiscard]] HttpResponse OtherMethodResponse(const HttpRequest& request) const;
 
   Service& service_;
   const SitePolicy policy_;
-  std::vector<Route> routes_;
+  const std::string vertex_model_;
+  std::vector<Entry> entries_;
+  RouteCounts& unrouted_;
+  std::shared_ptr<std::atomic<size_t>> inflated_bytes_ = std::make_shared<std::atomic<size_t>>();
+  Workers compressors_{2};
 };
 
 }  // namespace portent

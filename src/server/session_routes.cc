@@ -6,58 +6,54 @@ namespace {
 
 // Answers with an object of one field. `format` has a {} for its value.
 template <class T>
-ModelSession::Done<T> AnswerWith(const Call& call, fmt::format_string<const T&> format) {
+Sessions::Done<T> AnswerWith(const Call& call, fmt::format_string<const T&> format) {
   return [answer = call.answer, format](const Result<T>& result) {
     answer(result.transform([&](const T& value) { return Bytes(fmt::format(format, value)); }));
   };
 }
 
 Result<void> Load(Call& call) {
-  const auto loaded = call.service.LoadHandle(call.names.model_name());
-  if (loaded) {
-    call.answer(EncodeLoaded(loaded->id, loaded->safety_categories));
-  } else if (const auto result = ToLoadModelResult(loaded.error())) {
-    call.answer(EncodeLoadFailure(*result, loaded.error()));
-  } else {
-    return std::unexpected(loaded.error());
-  }
+  call.service.sessions().LoadHandle(
+      call.visit(), [answer = call.answer](const Result<Sessions::LoadedHandle>& loaded) {
+        if (loaded) return answer(EncodeLoaded(loaded->id, loaded->safety_categories));
+        const auto result = ToLoadModelResult(loaded.error());
+        result ? answer.Send({.body = EncodeLoadFailure(*result, loaded.error())}, &loaded.error())
+               : answer(std::unexpected(loaded.error()));
+      });
   return {};
 }
 
 Result<void> StartSession(Call& call) {
-  const auto handle = PORTENT_TRY(DecodeStartSession(call.body, call.service.limits()));
-  AnswerWith<std::string>(call, R"({{"session":"{}"}})")(call.service.StartSession(call.names.model_name(), handle));
+  const auto handle = PORTENT_TRY(DecodeStartSession(call.request.body, call.service.limits()));
+  call.service.sessions().Start(call.visit(), handle, AnswerWith<std::string>(call, R"({{"session":"{}"}})"));
   return {};
 }
 
 Result<void> Clone(Call& call) {
-  return call.service.Clone(call.names.session, call.answer.exchange->stop(),
-                            AnswerWith<std::string>(call, R"({{"session":"{}"}})"));
+  return call.service.sessions().Clone(call.visit(), call.id, AnswerWith<std::string>(call, R"({{"session":"{}"}})"));
 }
 
 Result<void> DeleteSession(Call& call) {
-  PORTENT_TRY(call.service.DeleteSession(call.names.session));
-  call.answer(Bytes("{}"));
-  return {};
+  PORTENT_TRY(call.service.sessions().Delete(call.visit(), call.id));
+  return call.Reply(Json::object());
 }
 
 template <class Reply>
-Result<void> CallSession(Call& call, Service::SessionMethod<Reply> method, Reply reply) {
-  InputOptions input = PORTENT_TRY(DecodeInputOptions(call.body, call.service.limits()));
-  return call.service.CallSession(call.names.session, method, std::move(input), call.answer.exchange->stop(),
-                                  std::move(reply));
+Result<void> CallSession(Call& call, Sessions::Method<Reply> method, Reply reply) {
+  InputOptions input = PORTENT_TRY(DecodeInputOptions(call.request.body, call.service.limits()));
+  return (call.service.sessions().*method)(call.visit(), call.id, std::move(input), std::move(reply));
 }
 
 Result<void> AddContext(Call& call) {
-  return CallSession(call, &ModelSession::AddContext, AnswerWith<uint32_t>(call, R"({{"tokens_processed":{}}})"));
+  return CallSession(call, &Sessions::AddContext, AnswerWith<uint32_t>(call, R"({{"tokens_processed":{}}})"));
 }
 
 Result<void> CountTokens(Call& call) {
-  return CallSession(call, &ModelSession::CountTokens, AnswerWith<uint32_t>(call, R"({{"tokens":{}}})"));
+  return CallSession(call, &Sessions::CountTokens, AnswerWith<uint32_t>(call, R"({{"tokens":{}}})"));
 }
 
 Result<void> Score(Call& call) {
-  return CallSession(call, &ModelSession::Score, AnswerWith<float>(call, R"({{"probability":{}}})"));
+  return CallSession(call, &Sessions::Score, AnswerWith<float>(call, R"({{"probability":{}}})"));
 }
 
 Result<void> Execute(Call& call) {
@@ -65,28 +61,32 @@ Result<void> Execute(Call& call) {
   const auto last_event = [](const Result<ResponseSummary>& summary) {
     return summary ? EncodeEvent(*summary) : EncodeEvent(summary.error());
   };
-  return CallSession(call, &ModelSession::Execute, Streaming(call.answer, {}, chunk_event, last_event));
+  return CallSession(call, &Sessions::Execute, call.answer.Streaming({}, chunk_event, last_event));
 }
 
 Result<void> DescribeDevice(Call& call) {
-  call.service.EstimatePerformance(
-      call.answer.exchange->stop(),
+  call.service.sessions().EstimatePerformance(
+      call.visit(),
       [answer = call.answer](const Result<DevicePerformance>& device) { answer(device.transform(EncodePerformance)); });
   return {};
 }
 
+// A session is reached by its id alone, and only with the key that made it.
 constexpr Route kRoutes[] = {
-    {"POST", "/v1/models/{model}:load", Load},
-    {"POST", "/v1/models/{model}/versions/{version}:load", Load},
-    {"POST", "/v1/models/{model}/sessions", StartSession},
-    {"POST", "/v1/models/{model}/versions/{version}/sessions", StartSession},
-    {"POST", "/v1/sessions/{session}:addContext", AddContext},
-    {"POST", "/v1/sessions/{session}:execute", Execute},
-    {"POST", "/v1/sessions/{session}:clone", Clone},
-    {"POST", "/v1/sessions/{session}:countTokens", CountTokens},
-    {"POST", "/v1/sessions/{session}:score", Score},
-    {"DELETE", "/v1/sessions/{session}", DeleteSession},
-    {"GET", "/v1/device", DescribeDevice},
+    {"POST", "/v1[/projects/{project}]/models/{model}[/versions/{version}]:load", Access::kViewer, Load,
+     "Get a handle on a language model", "", "Loaded"},
+    {"POST", "/v1[/projects/{project}]/models/{model}[/versions/{version}]/sessions", Access::kViewer, StartSession,
+     "Start a session", "StartSession", "Session"},
+    {"POST", "/v1/sessions/{session}:addContext", Access::kAnyKey, AddContext, "Add to the context", "InputOptions",
+     "TokensProcessed"},
+    {"POST", "/v1/sessions/{session}:execute", Access::kAnyKey, Execute, "Stream an answer", "InputOptions", "Events"},
+    {"POST", "/v1/sessions/{session}:clone", Access::kAnyKey, Clone, "Copy a session", "", "Session"},
+    {"POST", "/v1/sessions/{session}:countTokens", Access::kAnyKey, CountTokens, "Count an input's tokens",
+     "InputOptions", "Tokens"},
+    {"POST", "/v1/sessions/{session}:score", Access::kAnyKey, Score, "Score a text's first token", "InputOptions",
+     "Probability"},
+    {"DELETE", "/v1/sessions/{session}", Access::kAnyKey, DeleteSession, "End a session", "", "Empty"},
+    {"GET", "/v1/device", Access::kViewer, DescribeDevice, "Get the performance class", "", "Device"},
 };
 
 }  // namespace

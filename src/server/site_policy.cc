@@ -22,8 +22,8 @@ bool IsTrusted(std::string_view authority, const std::vector<std::string>& allow
 
 }  // namespace
 
-Result<void> SitePolicy::Check(const HttpRequest& request) const {
-  if (loopback && request.host && !IsTrusted(*request.host, allowed_hosts)) {
+Result<void> SitePolicy::Check(const HttpRequest& request, const std::function<bool()>& needs_keys) const {
+  if (loopback && request.host && !IsTrusted(*request.host, allowed_hosts) && !needs_keys()) {
     return Fail(Code::kForbidden, "the Host {} is not a name of this machine; use localhost, or add --allow-host",
                 Quoted(*request.host));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,8 @@ struct SitePolicy {
   bool loopback = true;
   std::vector<std::string> allowed_hosts;  // Trusted like localhost, in Host and in Origin.
 
-  [[nodiscard]] Result<void> Check(const HttpRequest& request) const;
+  // Such a site has no key, so any Host will do if `needs_keys()`.
+  [[nodiscard]] Result<void> Check(const HttpRequest& request, const std::function<bool()>& needs_keys) const;
 };
 
 }  // namespace portent

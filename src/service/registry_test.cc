@@ -15,20 +15,28 @@ struct Item {
 TEST(Registry, AnItemExpiresOnlyWhenIdleAndUnusedForTheWholeTimeout) {
   Registry<std::shared_ptr<Item>> items("item", 10, minutes(10));
   const auto start = Clock::now();
-  const std::string idle = items.Add(std::make_shared<Item>(), start).value();
-  const std::string busy = items.Add(std::make_shared<Item>(true), start).value();
-  EXPECT_TRUE(items.Use(idle, start + minutes(9)));
-  EXPECT_TRUE(items.Use(idle, start + minutes(18)));
-  EXPECT_EQ(items.Use(idle, start + minutes(29)).error().code, Code::kNotFound);
-  EXPECT_TRUE(items.Use(busy, start + minutes(29)));
+  const std::string idle = items.Add(std::make_shared<Item>(), "me", start).value();
+  const std::string busy = items.Add(std::make_shared<Item>(true), "me", start).value();
+  EXPECT_TRUE(items.Use(idle, "me", start + minutes(9)));
+  EXPECT_TRUE(items.Use(idle, "me", start + minutes(18)));
+  EXPECT_EQ(items.Use(idle, "me", start + minutes(29)).error().code, Code::kNotFound);
+  EXPECT_TRUE(items.Use(busy, "me", start + minutes(29)));
 }
 
 TEST(Registry, WhenFullItRefusesUntilAnItemExpires) {
   Registry<std::shared_ptr<Item>> items("item", 1, minutes(10));
   const auto start = Clock::now();
-  EXPECT_EQ(items.Add(std::make_shared<Item>(), start).value().size(), 32);
-  EXPECT_EQ(items.Add(std::make_shared<Item>(), start).error().code, Code::kBusy);
-  EXPECT_TRUE(items.Add(std::make_shared<Item>(), start + minutes(11)));
+  EXPECT_EQ(items.Add(std::make_shared<Item>(), "me", start).value().size(), 32);
+  EXPECT_EQ(items.Add(std::make_shared<Item>(), "me", start).error().code, Code::kBusy);
+  items.Expire(start + minutes(11));
+  EXPECT_TRUE(items.Add(std::make_shared<Item>(), "me", start + minutes(11)));
+}
+
+TEST(Registry, AnItemDoesNotExistForAnotherOwner) {
+  Registry<std::shared_ptr<Item>> items("item", 1, minutes(10));
+  const std::string id = items.Add(std::make_shared<Item>(), "me").value();
+  EXPECT_EQ(items.Remove(id, "you").error().code, Code::kNotFound);
+  EXPECT_TRUE(items.Remove(id, "me"));
 }
 
 }  // namespace

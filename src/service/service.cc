@@ -1,154 +1,129 @@
 #include "service/service.h"
 
-#include "catalog/performance.h"
-#include "formats/cloud_ml.h"
-#include "formats/edge.h"
+#include <spdlog/spdlog.h>
+
+#include <condition_variable>
+
+#include "base/folders.h"
+#include "service/status_documents.h"
 
 namespace portent {
 namespace {
 
-// Below these, a codec takes about as long as the hand-over to another thread.
-constexpr size_t kLargeBody = 64 * kKiB;
-constexpr size_t kLargeReplyElements = 8192;
+namespace fs = std::filesystem;
 
-template <class Work>
-auto WithinMemory(Work work) -> decltype(work()) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    return Fail(Code::kBusy, "there is not enough memory for this request now; send less, or try again shortly");
-  }
-}
+constexpr Clock::duration kLookInterval = std::chrono::milliseconds(200);
+// How long a model's files must be left alone before they count as complete.
+constexpr Clock::duration kQuiet = std::chrono::milliseconds(500);
+
+Json Nothing() { return Json::object(); }
 
 }  // namespace
 
-struct Service::Prediction {
-  Reply reply;  // Freed last: a server may shut down after that, and must then be the one to free the model.
-  std::shared_ptr<Predictor> model;
-  TensorFormat format;
-  Patience patience;
-  EdgeReplyStyle edge_style{};
-
-  Result<Batches> Decode(const Bytes& body, const Limits& limits) {
-    PORTENT_TRY(patience.Check());
-    if (format != TensorFormat::kEdge) return DecodeInstances(body, model->signature(), limits);
-    EdgeRequest request = PORTENT_TRY(DecodeEdgeRequest(body, model->signature(), limits));
-    edge_style = request.reply;
-    Batches batches(1);
-    batches[0].tensors = std::move(request.inputs);
-    return batches;
+Result<std::unique_ptr<Service>> Service::Open(const Options& options) {
+  auto service = std::make_unique<Service>(
+      options, PORTENT_TRY(Store::Open(options.state, fs::absolute(options.served).lexically_normal() / "")));
+  PORTENT_TRY(service->manager_.Restore());
+  if (std::error_code unreadable;
+      options.served != ModelsFolder(options.state) || fs::exists(options.served, unreadable)) {
+    PORTENT_TRY(service->folder_.Look());
   }
-
-  void Answer(const Batches& outputs) {
-    reply(WithinMemory([&] -> Result<Bytes> {
-      if (format == TensorFormat::kEdge) return EncodeEdgeReply(outputs[0].tensors, model->signature(), edge_style);
-      return EncodePredictions(outputs, model->signature(), format == TensorFormat::kCloudMlV1Beta1 ? "b" : "b64");
-    }));
+  if (service->catalog_.List(std::nullopt).empty()) {
+    spdlog::warn("{:?} holds no .onnx or .gguf file yet; get one with `portent pull`", options.served.string());
   }
-};
-
-Service::Service(const Catalog& catalog, Options options)
-    : catalog_(catalog),
-      project_(std::move(options.project)),
-      limits_(options.limits),
-      state_(std::move(options.state)),
-      sessions_("session", limits_.max_sessions, limits_.session_idle_timeout),
-      handles_("handle", limits_.max_sessions, limits_.session_idle_timeout) {}
-
-template <class Kind>
-Result<std::shared_ptr<Kind>> Service::Find(const ModelName& name) const {
-  if (!name.project.empty() && name.project != project_) {
-    return Fail(Code::kNotFound, "there is no project {}; the one served is {}", Quoted(name.project),
-                Quoted(project_));
-  }
-  Model model = PORTENT_TRY(catalog_.Find(name.model, name.version));
-  if (auto* wanted = std::get_if<std::shared_ptr<Kind>>(&model)) return std::move(*wanted);
-  return Fail(Code::kInvalid, "{} is {}", Quoted(name.model),
-              std::is_same_v<Kind, Predictor> ? "a language model; start a session on it"
-                                              : "a tensor model; use :predict or :infer");
+  return service;
 }
 
-void Service::Predict(const ModelName& name, TensorFormat format, Bytes body, std::stop_token stop, Reply reply) {
-  auto model = Find<Predictor>(name);
-  if (!model) return reply(std::unexpected(std::move(model).error()));
-  auto prediction = std::make_unique<Prediction>(std::move(reply), *model, format,
-                                                 Patience{Clock::now() + limits_.predict_timeout, std::move(stop)});
-  if (body.size() < kLargeBody) return DecodeAndSubmit(std::move(prediction), body);
-  (*model)->codecs().Post([this, prediction = std::move(prediction), body = std::move(body)] mutable {
-    DecodeAndSubmit(std::move(prediction), body);
+Service::Service(const Options& options, Store store)
+    : catalog_(options.catalog),
+      gate_(options.state, options.catalog.project),
+      monitor_(options.monitor),
+      manager_(catalog_, std::move(store), {options.catalog.project, options.served, options.roots}),
+      folder_(catalog_, options.catalog.project, options.served),
+      sessions_(catalog_, options.state) {}
+
+bool Service::LoadModels(const std::stop_token& stop) {
+  folder_.Apply({}, stop);
+  manager_.Resume(stop);
+  if (!stop.stop_requested()) catalog_.MarkStarted();
+  return IsReady();
+}
+
+void Service::Watch(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::condition_variable_any sleeper;
+  std::unique_lock lock(mutex);
+  bool readable = false;
+  // A folder that is slow to list is looked at less often, so that looking never takes much of a core.
+  constexpr int kRestPerLook = 50;
+  for (Clock::duration rest = kLookInterval;
+       !sleeper.wait_for(lock, stop, rest, [&] { return stop.stop_requested(); });) {
+    const auto start = Clock::now();
+    const Result<void> looked = folder_.Look();
+    rest = std::clamp(kRestPerLook * (Clock::now() - start), kLookInterval, 10 * kLookInterval);
+    if (std::exchange(readable, looked.has_value()) && !looked)
+      spdlog::warn("{}; its models go on serving", looked.error().message);
+    folder_.Apply(kQuiet, stop);
+    sessions_.Expire();
+    catalog_.ReleaseIdle();
+  }
+}
+
+void Service::Offload(std::move_only_function<Result<Json>()> work, Document done) {
+  if (++offloaded_ > limits().max_queued) {
+    --offloaded_;
+    return done(Fail(Code::kBusy, "too many calls on models and versions are waiting; try again shortly"));
+  }
+  blocking_.Post([this, work = std::move(work), done = std::move(done)] mutable {
+    Result<Json> result = work();
+    --offloaded_;
+    done(std::move(result));
   });
 }
 
-void Service::DecodeAndSubmit(std::unique_ptr<Prediction> prediction, const Bytes& body) {
-  Prediction& call = *prediction;
-  Result<Batches> inputs = WithinMemory([&] { return call.Decode(body, limits_); });
-  if (!inputs) return call.reply(std::unexpected(std::move(inputs).error()));
-
-  Predictor::Done done = [this, prediction = std::move(prediction)](Result<Batches> outputs) mutable {
-    if (!outputs) return prediction->reply(std::unexpected(std::move(outputs).error()));
-    size_t elements = 0;
-    for (const Batch& batch : *outputs) elements += CountElements(batch.tensors);
-    if (elements < kLargeReplyElements) return prediction->Answer(*outputs);
-    if (elements > limits_.max_elements) {
-      return prediction->reply(Fail(Code::kTooLarge, "the answer has {} values, and may have {}; send less at a time",
-                                    elements, limits_.max_elements));
-    }
-    Workers& codecs = prediction->model->codecs();
-    codecs.Post([prediction = std::move(prediction), outputs = *std::move(outputs)] { prediction->Answer(outputs); });
-  };
-  if (auto queued = call.model->Submit(*std::move(inputs), call.patience, std::move(done)); !queued) {
-    call.reply(std::unexpected(std::move(queued).error()));
-  }
+void Service::Describe(const Visit& visit, Describer describe, Document done) {
+  catalog_.Acquire(visit.name, ModelKind::kTensor, visit.start,
+                   [this, describe, name = visit.name, done = std::move(done)](const Result<Pin>& pin) mutable {
+                     done(pin.and_then([&](const Pin& pinned) -> Result<Json> {
+                       const ModelStatus model = PORTENT_TRY(catalog_.Status(name));
+                       std::vector<std::string> versions;
+                       for (const VersionStatus& version : model.versions) {
+                         if (model.Serves(version) && (name.version.empty() || version.name == name))
+                           versions.push_back(version.name.version);
+                       }
+                       Answerer answerer = AnswererOf(*pinned);
+                       answerer.all_versions = versions;
+                       return describe(answerer);
+                     }));
+                   });
 }
 
-Result<Service::LoadedHandle> Service::LoadHandle(const ModelName& name) {
-  const auto model = PORTENT_TRY(Find<LanguageModel>(name));
-  std::string id = PORTENT_TRY(handles_.Add(std::make_shared<Handle>(model)));
-  return LoadedHandle{std::move(id), model->SafetyCategories()};
-}
-
-Result<std::string> Service::StartSession(const ModelName& name, const std::optional<std::string>& handle_id) {
-  const auto model = PORTENT_TRY(Find<LanguageModel>(name));
-  if (!handle_id) return sessions_.Add(std::make_shared<ModelSession>(*model));
-
-  const auto handle = PORTENT_TRY(handles_.Use(*handle_id));
-  if (handle->model() != model) return Fail(Code::kInvalid, "that handle is not on the model {}", Quoted(name.model));
-  const std::lock_guard lock(handle->mutex);
-  std::ignore = sessions_.Remove(handle->session_id);  // It may be gone already.
-  handle->session_id = PORTENT_TRY(sessions_.Add(handle->StartSession()));
-  return handle->session_id;
-}
-
-Result<void> Service::DeleteSession(std::string_view id) {
-  PORTENT_TRY(sessions_.Remove(id))->Close();
+Result<void> Service::LoadModel(const Visit& visit, bool has_overrides, Document done) {
+  if (has_overrides) return Fail(Code::kInvalid, "a load takes no config or files; put the model in the served folder");
+  if (visit.name.model.empty()) return Fail(Code::kInvalid, "name the model to load");
+  Offload(
+      [this, name = visit.name] {
+        if (folder_.Look()) folder_.Apply({}, {}, name.model);
+        return manager_.Load(name).transform(Nothing);
+      },
+      std::move(done));
   return {};
 }
 
-Result<void> Service::Clone(std::string_view id, std::stop_token stop, ModelSession::Done<std::string> done) {
-  const auto session = PORTENT_TRY(sessions_.Use(id));
-  return session->Clone(TextPatience(std::move(stop)), [this, done = std::move(done)](const auto& clone) mutable {
-    done(clone.and_then([&](const std::shared_ptr<ModelSession>& copy) { return sessions_.Add(copy); }));
-  });
+void Service::UnloadModel(const Visit& visit, Document done) {
+  Offload([this, name = visit.name] { return manager_.SetUnloaded(name, true).transform(Nothing); }, std::move(done));
 }
 
-Result<void> Service::ExecuteOnce(const ModelName& name, InputOptions input, std::stop_token stop,
-                                  ModelSession::Responder responder) {
-  const auto session = std::make_shared<ModelSession>(*PORTENT_TRY(Find<LanguageModel>(name)));
-  return session->Execute(std::move(input), TextPatience(std::move(stop)), std::move(responder));
+Result<std::string> Service::Metrics(const Visit& visit) const {
+  std::vector<ModelStatus> models = catalog_.List(std::nullopt);
+  std::erase_if(models, [&](const ModelStatus& model) { return visit.key && !visit.key->Covers(model.name.project); });
+  return monitor_.Report(models);
 }
 
-void Service::EstimatePerformance(std::stop_token stop, ModelSession::Done<DevicePerformance> done) {
-  if (!IsReady()) return done(Fail(Code::kUnavailable, "the models are still loading; try again shortly"));
-  Result<std::shared_ptr<LanguageModel>> largest =
-      Fail(Code::kNotFound, "no language model is served, so there is none to time");
-  for (const std::string& name : LanguageModelNames()) {
-    auto model = Find<LanguageModel>({.model = name});
-    if (!largest || (model && (*model)->info().parameters > (*largest)->info().parameters)) largest = std::move(model);
-  }
-  if (!largest) return done(Unmeasured(largest.error()));
-  measurer_.Post([this, model = *largest, patience = TextPatience(std::move(stop)), done = std::move(done)] mutable {
-    done(RecallOrMeasurePerformance(*model, state_, patience));
-  });
+Result<Json> Service::Statistics(const Visit& visit) const {
+  const ModelName& name = visit.name;
+  return ModelStatistics(
+      name.model.empty() ? catalog_.List(name.project) : std::vector{PORTENT_TRY(catalog_.Status(name))}, name.version);
 }
 
 }  // namespace portent

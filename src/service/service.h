@@ -1,92 +1,72 @@
 #pragma once
 
-#include "catalog/catalog.h"
-#include "generate/model_session.h"
-#include "service/registry.h"
+#include "base/json_file.h"
+#include "catalog/manager.h"
+#include "catalog/served_folder.h"
+#include "service/gate.h"
+#include "service/monitor.h"
+#include "service/predictions.h"
+#include "service/sessions.h"
 
 namespace portent {
 
-struct ModelName {
-  std::string_view project;  // Empty for the served project.
-  std::string_view model;
-  std::string_view version;  // Empty for the default.
-};
-
-enum class TensorFormat { kCloudMlV1Beta1, kCloudMlV1, kEdge };
-
-// Each operation, once, whichever transport asks: find the model, decode, admit, run and encode.
-//
-// Threading: call anything from any thread; nothing waits for a model. Callbacks may run on any thread, and must not
-//   block. A stop request ends the work behind a call, which then completes with kCancelled.
+// Everything that is served, whichever transport asks. Any thread may use it.
 class Service {
  public:
-  using Reply = std::move_only_function<void(Result<Bytes>)>;
+  using Document = std::move_only_function<void(Result<Json>)>;
+
+  using Describer = Json (*)(const Answerer&);
 
   struct Options {
-    std::string project;
-    Limits limits;
-
+    std::filesystem::path served;  // A folder, which need not exist yet, or one model file.
     std::filesystem::path state;
+    std::vector<std::filesystem::path> roots;
+    Catalog::Options catalog;
+    Monitor::Options monitor;
   };
 
-  Service(const Catalog& catalog, Options options);
+  // Finds the models, and loads none.
+  static Result<std::unique_ptr<Service>> Open(const Options& options);
+  Service(const Options& options, Store store);
 
-  [[nodiscard]] bool IsReady() const { return catalog_.loaded(); }
-  [[nodiscard]] const Limits& limits() const { return limits_; }
+  // Loads them, and returns whether it got to the end before `stop`. Each serves as soon as it is ready.
+  bool LoadModels(const std::stop_token& stop);
+  // Follows the folder and frees what is idle, until `stop`.
+  void Watch(const std::stop_token& stop);
 
-  // `reply` runs exactly once, perhaps before this returns.
-  void Predict(const ModelName& name, TensorFormat format, Bytes body, std::stop_token stop, Reply reply);
+  [[nodiscard]] bool IsReady() const { return catalog_.started(); }
+  [[nodiscard]] const Limits& limits() const { return catalog_.limits(); }
 
-  [[nodiscard]] std::vector<std::string> LanguageModelNames() const { return catalog_.Names(ModelKind::kLanguage); }
+  Catalog& catalog() { return catalog_; }
+  Manager& manager() { return manager_; }
+  Gate& gate() { return gate_; }
+  Monitor& monitor() { return monitor_; }
+  Sessions& sessions() { return sessions_; }
 
-  // Starting a session on a handle ends the previous one started there.
-  struct LoadedHandle {
-    std::string id;
-    std::vector<std::string> safety_categories;
-  };
-  Result<LoadedHandle> LoadHandle(const ModelName& name);
-  Result<std::string> StartSession(const ModelName& name, const std::optional<std::string>& handle_id);
-  Result<void> DeleteSession(std::string_view id);
+  // Runs `work`, which may block, away from the caller's thread, and gives `done` its result.
+  void Offload(std::move_only_function<Result<Json>()> work, Document done);
 
-  // These keep the promises of ModelSession.
-  template <class Callbacks>
-  using SessionMethod = Result<void> (ModelSession::*)(InputOptions, Patience, Callbacks);
-  template <class Callbacks>
-  Result<void> CallSession(std::string_view id, SessionMethod<Callbacks> method, InputOptions input,
-                           std::stop_token stop, Callbacks callbacks) {
-    const auto session = PORTENT_TRY(sessions_.Use(id));
-    return ((*session).*method)(std::move(input), TextPatience(std::move(stop)), std::move(callbacks));
-  }
-  Result<void> Clone(std::string_view id, std::stop_token stop, ModelSession::Done<std::string> done);
-  // On a session of its own, which lasts for the one call.
-  Result<void> ExecuteOnce(const ModelName& name, InputOptions input, std::stop_token stop,
-                           ModelSession::Responder responder);
+  // Gives `done` what `describe` makes of a tensor model's signature and of the versions that serve.
+  void Describe(const Visit& visit, Describer describe, Document done);
 
-  // By the largest language model that is loaded.
-  void EstimatePerformance(std::stop_token stop, ModelSession::Done<DevicePerformance> done);
+  // Triton's calls. Loading first looks for changes in the folder. It refuses to take a configuration or files.
+  Result<void> LoadModel(const Visit& visit, bool has_overrides, Document done);
+  void UnloadModel(const Visit& visit, Document done);
+
+  // Of the projects that the caller may see.
+  Result<std::string> Metrics(const Visit& visit) const;
+  // Of the model that the caller names, or else of all in the project.
+  Result<Json> Statistics(const Visit& visit) const;
 
  private:
-  struct Handle : ModelHandle {
-    using ModelHandle::ModelHandle;
-    std::mutex mutex;
-    std::string session_id;
-  };
-  struct Prediction;
-
-  template <class Kind>
-  Result<std::shared_ptr<Kind>> Find(const ModelName& name) const;
-  [[nodiscard]] Patience TextPatience(std::stop_token stop) const {
-    return {Clock::now() + limits_.text_timeout, std::move(stop)};
-  }
-  void DecodeAndSubmit(std::unique_ptr<Prediction> prediction, const Bytes& body);
-
-  const Catalog& catalog_;
-  const std::string project_;
-  const Limits limits_;
-  const std::filesystem::path state_;
-  Registry<std::shared_ptr<ModelSession>> sessions_;
-  Registry<std::shared_ptr<Handle>> handles_;
-  Workers measurer_{1};
+  Catalog catalog_;
+  Gate gate_;
+  Monitor monitor_;
+  Manager manager_;
+  ServedFolder folder_;
+  Sessions sessions_;
+  std::atomic<size_t> offloaded_ = 0;
+  Workers blocking_{4};
 };
 
 }  // namespace portent

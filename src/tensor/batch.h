@@ -24,6 +24,9 @@ bool CanStack(const Tensors& a, const Tensors& b);
 // Appends the rows of `more`. Requires CanStack.
 void Stack(Tensors& rows, const Tensors& more);
 
+// The outputs of a request whose rows may have been run in parts.
+Tensors Joined(Batches parts);
+
 // Whether the first axis of every tensor has this size.
 bool HasRows(const Tensors& tensors, size_t rows);
 

@@ -11,6 +11,13 @@ namespace portent {
 namespace {
 
 void WriteUtf8(std::string_view text, Bytes& out) {
+  // Names are short and plain, and the builder allocates.
+  const auto is_plain = [](unsigned char c) { return c >= ' ' && c != '"' && c != '\\'; };
+  if (text.size() <= 64 && std::ranges::all_of(text, is_plain)) {
+    out.Append('"');
+    out.Append(text);
+    return out.Append('"');
+  }
   simdjson::builder::string_builder builder(text.size() + 16);
   builder.escape_and_append_with_quotes(text);
   out.Append(builder.view().value());
@@ -70,7 +77,6 @@ class Writer {
     out_.Append(',');
   }
 
- private:
   void WriteElements(size_t count) {
     constexpr size_t kAtOnce = 1024;
     while (count > 0) {
@@ -89,6 +95,7 @@ class Writer {
     }
   }
 
+ private:
   const Tensor& tensor_;
   std::span<const T> rest_;
   BinaryStrings binary_;
@@ -118,6 +125,13 @@ void WriteKey(std::string_view key, Bytes& out) {
   out.Append(':');
 }
 
+void WriteShape(ShapeView shape, Bytes& out) {
+  out.Append('[');
+  char* start = out.Reserve(shape.size() * kNumberRoom);
+  out.Commit(PrintNumbers(shape, start) - start);
+  Close(']', out);
+}
+
 void Close(char bracket, Bytes& out) {
   if (out.view().ends_with(',')) out.DropLast();
   out.Append(bracket);
@@ -139,9 +153,10 @@ void WriteRow(const Tensor& tensor, size_t row, BinaryStrings binary, Bytes& out
 }
 
 void WriteFlat(const Tensor& tensor, BinaryStrings binary, Bytes& out) {
-  if (tensor.form != Form::kDense) return WriteTensor(tensor, binary, out);
-  const auto size = static_cast<int64_t>(tensor.size());
-  WriteAs({&size, 1}, tensor, 0, binary, out);
+  out.Append('[');
+  VisitDType(tensor.dtype,
+             [&]<class T>(std::type_identity<T>) { Writer<T>(tensor, 0, binary, out).WriteElements(tensor.size()); });
+  Close(']', out);
 }
 
 }  // namespace portent

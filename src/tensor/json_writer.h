@@ -14,6 +14,8 @@ std::string JsonString(std::string_view text);
 // Writes "key": with its colon.
 void WriteKey(std::string_view key, Bytes& out);
 
+void WriteShape(ShapeView shape, Bytes& out);
+
 // Closes a list or object whose every entry was followed by a comma.
 void Close(char bracket, Bytes& out);
 
@@ -29,7 +31,7 @@ void WriteTensor(const Tensor& tensor, BinaryStrings binary, Bytes& out);
 // The same for one entry of its first axis.
 void WriteRow(const Tensor& tensor, size_t row, BinaryStrings binary, Bytes& out);
 
-// Writes a dense tensor as one flat list, whatever its shape.
+// Writes the elements as one flat list, whatever the shape and keys.
 void WriteFlat(const Tensor& tensor, BinaryStrings binary, Bytes& out);
 
 }  // namespace portent

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <ranges>
 
 namespace portent {
@@ -12,6 +13,12 @@ std::optional<size_t> CountElements(ShapeView shape) {
     if (size < 0 || __builtin_mul_overflow(count, size, &count)) return std::nullopt;
   }
   return count;
+}
+
+bool IsEmptyYetVast(ShapeView shape) {
+  constexpr double kMostEmptyCells = 1 << 20;
+  const auto widen = [](double cells, int64_t size) { return cells * static_cast<double>(std::max<int64_t>(size, 1)); };
+  return std::ranges::contains(shape, 0) && std::ranges::fold_left(shape, 1.0, widen) > kMostEmptyCells;
 }
 
 size_t CountElements(const Tensors& tensors) {

@@ -20,6 +20,9 @@ inline constexpr int64_t kAnySize = -1;
 // Empty if an axis is negative or the product overflows.
 std::optional<size_t> CountElements(ShapeView shape);
 
+// With one axis of zero, the others cost a sender nothing, but a model may still loop over them.
+bool IsEmptyYetVast(ShapeView shape);
+
 // As in "[?, 3, 224, 224]".
 std::string Describe(ShapeView shape);
 

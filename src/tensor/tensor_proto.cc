@@ -7,16 +7,7 @@
 namespace portent {
 namespace {
 
-// ONNX keeps narrow numbers in wider fields, and 16-bit floats as their bits.
-template <class T, class Field>
-Result<void> AppendNarrowed(const Field& field, Tensor& tensor) {
-  for (const auto value : field) {
-    if (!std::in_range<T>(value)) return Fail(Code::kRejected, "holds {}, which is no {}", value, tensor.dtype);
-    tensor.Append(static_cast<T>(value));
-  }
-  return {};
-}
-
+// ONNX keeps 16-bit floats as their bits.
 template <class T>
 Result<void> AppendTypedField(const onnx::Tensor& proto, Tensor& tensor) {
   if constexpr (std::is_same_v<T, float>) {
@@ -69,10 +60,7 @@ Result<Tensor> FromProto(const onnx::Tensor& proto) {
   if (CountElements(tensor.shape) != tensor.size()) {
     return Fail(Code::kRejected, "has {} values, which do not fill its dims {}", tensor.size(), Describe(tensor.shape));
   }
-  // With one axis of zero, the others cost the sender nothing.
-  constexpr double kMostEmptyCells = 1 << 20;
-  const auto widen = [](double cells, int64_t size) { return cells * static_cast<double>(std::max<int64_t>(size, 1)); };
-  if (tensor.size() == 0 && std::ranges::fold_left(tensor.shape, 1.0, widen) > kMostEmptyCells) {
+  if (IsEmptyYetVast(tensor.shape)) {
     return Fail(Code::kRejected, "is empty, yet has the vast dims {}", Describe(tensor.shape));
   }
   return tensor;

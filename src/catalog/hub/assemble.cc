@@ -6,7 +6,7 @@
 #include "base/json_file.h"
 #include "catalog/convert/gguf_writer.h"
 #include "catalog/hub/names.h"
-#include "catalog/hub/onnx_external.h"
+#include "predict/onnx_external.h"
 
 namespace portent {
 namespace {

@@ -65,6 +65,10 @@ struct Transfer {
   }
 };
 
+int IsStopped(void* stop, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  return static_cast<std::stop_token*>(stop)->stop_requested() ? 1 : 0;
+}
+
 std::unexpected<Error> Refusal(CURL* curl, const std::string& url, bool has_token) {
   const long status = Status(curl);
   std::string what = fmt::format("HTTP {} for {:?}", status, url);
@@ -87,6 +91,8 @@ std::unexpected<Error> Refusal(CURL* curl, const std::string& url, bool has_toke
 
 std::unexpected<Error> NetworkFault(CURLcode code, std::string_view detail, const std::string& endpoint) {
   switch (code) {
+    case CURLE_ABORTED_BY_CALLBACK:
+      return Fail(Code::kCancelled, "the download was cancelled");
     case CURLE_OPERATION_TIMEDOUT:
       return Fail(Code::kTimedOut, "the connection to {} timed out ({:?}); check the network", endpoint, detail);
     case CURLE_PARTIAL_FILE:
@@ -172,6 +178,9 @@ Result<void> HubConnection::Get(const std::string& url, uint64_t from, const Sin
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::Write);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, detail.data());
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, IsStopped);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &settings_.stop);
   const CURLcode code = curl_easy_perform(curl);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -16,6 +17,7 @@ struct HubSettings {
   std::string token;
   std::string ca_file;
   std::chrono::seconds stall_limit{30};  // How long a connection may stay silent.
+  std::stop_token stop;                  // Ends a transfer, with kCancelled.
 
   // From HF_ENDPOINT, HF_TOKEN, HF_HUB_DOWNLOAD_TIMEOUT, and CURL_CA_BUNDLE or SSL_CERT_FILE.
   static Result<HubSettings> FromEnvironment();

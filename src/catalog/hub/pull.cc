@@ -13,12 +13,8 @@ namespace fs = std::filesystem;
 
 Result<fs::path> TargetFolder(const PullRequest& request) {
   const std::string_view repository = request.repository;
-  const size_t slash = repository.find('/');
-  const std::string_view own_name = repository.substr(slash + 1);
-  if (slash == std::string_view::npos || !IsPlainName(repository.substr(0, slash)) || !IsPlainName(own_name)) {
-    return Fail(Code::kInvalid, "{:?} is not a repository; write it as ORG/REPO, such as Xenova/all-MiniLM-L6-v2",
-                repository);
-  }
+  PORTENT_TRY(CheckRepositoryName(repository));
+  const std::string_view own_name = repository.substr(repository.find('/') + 1);
   const std::string_view name = request.name.empty() ? own_name : request.name;
   if (!IsPlainName(name)) {
     return Fail(Code::kInvalid, "--as is {:?}, but must be up to 128 letters, digits and ._- with no dot first", name);
@@ -126,6 +122,16 @@ class Puller {
 };
 
 }  // namespace
+
+Result<void> CheckRepositoryName(std::string_view repository) {
+  const size_t slash = repository.find('/');
+  if (slash != std::string_view::npos && IsPlainName(repository.substr(0, slash)) &&
+      IsPlainName(repository.substr(slash + 1))) {
+    return {};
+  }
+  return Fail(Code::kInvalid, "{:?} is not a repository; write it as ORG/REPO, such as Xenova/all-MiniLM-L6-v2",
+              repository);
+}
 
 Result<fs::path> Pull(const PullRequest& request, const HubSettings& settings, const PullProgress& progress) try {
   fs::path target = PORTENT_TRY(TargetFolder(request));

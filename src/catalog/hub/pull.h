@@ -17,6 +17,8 @@ struct PullRequest {
   std::string quantize;  // Empty for the default.
 };
 
+Result<void> CheckRepositoryName(std::string_view repository);
+
 // Makes `into`/`name` hold the repository's latest model, and returns that folder. Blocks until it is done.
 // The folder changes in one step or not at all, and what the user put in it stays. Other threads and processes may
 // pull at the same time. When the hub is out of reach, a model that is already there counts as success.

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstring>
 
 namespace portent {
 namespace {
@@ -14,26 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kDownloads = "downloads";
-
-std::unexpected<Error> SystemFault(std::string_view action, const fs::path& path) {
-  const char* reason = std::strerror(errno);
-  return Fail(Code::kInternal, "cannot {} {:?}: {}", action, path.string(), reason);
-}
-
-Result<void> Sync(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return SystemFault("open", path);
-  const Result<void> outcome = fsync(descriptor) == 0 ? Result<void>() : SystemFault("sync", path);
-  close(descriptor);
-  return outcome;
-}
-
-Result<void> SyncTree(const fs::path& folder) {
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (!entry.is_symlink() && (entry.is_regular_file() || entry.is_directory())) PORTENT_TRY(Sync(entry.path()));
-  }
-  return Sync(folder);
-}
 
 bool IsOpenAs(const fs::path& path, int descriptor) {
   struct stat named{};
@@ -71,7 +50,8 @@ Result<std::unique_ptr<Staging>> Staging::Acquire(const fs::path& target, const 
     auto staging = std::make_unique<Staging>(target);
     const fs::path& folder = staging->folder_;
     if (mkdir(folder.c_str(), ACCESSPERMS) != 0 && errno != EEXIST) return SystemFault("create", folder);
-    const int descriptor = staging->descriptor_ = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    staging->lock_ = Descriptor(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+    const int descriptor = staging->lock_.get();
     if (descriptor < 0 && errno == ENOENT) continue;
     if (descriptor < 0) return SystemFault("open", folder);
     if (flock(descriptor, LOCK_EX | LOCK_NB) != 0) {
@@ -92,7 +72,6 @@ Staging::~Staging() {
     fs::remove_all(Scratch(), ignored);
     fs::remove(folder_, ignored);  // Only if it holds no downloads.
   }
-  if (descriptor_ >= 0) close(descriptor_);
 }
 
 fs::path Staging::Downloads(const std::string& commit) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "catalog/hub/progress.h"
 #include "catalog/hub/record.h"
 
@@ -38,7 +39,7 @@ class Staging {
  private:
   std::filesystem::path target_;
   std::filesystem::path folder_;
-  int descriptor_ = -1;  // Of `folder_`; carries the lock.
+  Descriptor lock_;  // Of `folder_`.
   bool held_ = false;
 };
 

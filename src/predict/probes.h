@@ -12,4 +12,7 @@ inline constexpr size_t kMostSharedRows = 32;
 // another batch size, the very same bits for random rows in every batch size up to kMostSharedRows.
 bool CanShareRuns(Engine& engine);
 
+// Runs the model once on made-up values, so that its first caller does not pay for allocating and faulting in.
+void WarmUp(Engine& engine);
+
 }  // namespace portent

@@ -1,4 +1,4 @@
-#include "catalog/hub/onnx_external.h"
+#include "predict/onnx_external.h"
 
 #include <algorithm>
 #include <array>

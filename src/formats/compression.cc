@@ -1,0 +1,68 @@
+#include "formats/compression.h"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <memory>
+
+#include "base/limits.h"
+
+namespace portent {
+namespace {
+
+constexpr int kGzipHeader = 16;
+constexpr int kEitherHeader = 32;
+constexpr size_t kStep = 256 * kKiB;
+
+// Runs `step` on the next part of the input, with room for more output. zlib counts in 32 bits.
+template <class Step>
+int Advance(z_stream& stream, std::string_view& input, Bytes& output, Step step) {
+  const size_t given = std::min(input.size(), kStep);
+  stream.next_in = reinterpret_cast<const Bytef*>(input.data());
+  stream.avail_in = static_cast<uInt>(given);
+  stream.next_out = reinterpret_cast<Bytef*>(output.Reserve(kStep));
+  stream.avail_out = kStep;
+  const int status = step(given == input.size());
+  input.remove_prefix(given - stream.avail_in);
+  output.Commit(kStep - stream.avail_out);
+  return status;
+}
+
+}  // namespace
+
+Result<Bytes> Inflate(std::string_view compressed, size_t most_bytes) {
+  z_stream stream{};
+  if (inflateInit2(&stream, MAX_WBITS + kEitherHeader) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
+  Bytes plain;
+  while (true) {
+    const int status = Advance(stream, compressed, plain, [&](bool /*last*/) { return inflate(&stream, Z_NO_FLUSH); });
+    if (plain.size() > most_bytes) {
+      return Fail(Code::kTooLarge, "the body inflates to more than {} bytes; split the request, or raise --max-body-mb",
+                  most_bytes);
+    }
+    if (status == Z_STREAM_END && compressed.empty()) return plain;
+    if (status == Z_STREAM_END) {
+      inflateReset(&stream);  // A gzip file may be several, end to end.
+    } else if (status != Z_OK) {
+      return Fail(Code::kInvalid, "the body is not compressed as its Content-Encoding says: {}",
+                  stream.msg != nullptr ? stream.msg : "it is cut short");
+    }
+  }
+}
+
+Bytes Deflate(std::string_view plain, Coding coding) {
+  constexpr int kDefaultMemoryLevel = 8;
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + (coding == Coding::kGzip ? kGzipHeader : 0),
+                   kDefaultMemoryLevel, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, deflateEnd);
+  Bytes compressed;
+  const auto step = [&](bool last) { return deflate(&stream, last ? Z_FINISH : Z_NO_FLUSH); };
+  while (Advance(stream, plain, compressed, step) == Z_OK) continue;
+  return compressed;
+}
+
+}  // namespace portent

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "base/bytes.h"
+#include "base/json_file.h"
+
+// The requests of Cloud ML's ModelService.
+namespace portent {
+
+struct NewResource {
+  std::string name;
+  std::string deployment_uri;  // Of a version.
+  Json details;                // The fields that are only kept and given back.
+};
+
+// Fields that would change what is served, such as a container, are refused.
+Result<NewResource> DecodeNewModel(const Bytes& body);
+Result<NewResource> DecodeNewVersion(const Bytes& body);
+
+struct PageRequest {
+  size_t size = 20;
+  std::string after;  // The name of the last entry of the page before.
+};
+
+// From the query's pageSize, pageToken and filter.
+Result<PageRequest> DecodePageRequest(std::string_view size, std::string_view token, std::string_view filter);
+std::string EncodePageToken(std::string_view last_name);
+
+}  // namespace portent

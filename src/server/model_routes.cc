@@ -1,0 +1,77 @@
+#include <boost/url/parse_query.hpp>
+
+#include "server/route.h"
+#include "service/model_service.h"
+
+namespace portent {
+namespace {
+
+// `arguments` follow the name in the call of `method`.
+template <class Method, class... Arguments>
+Result<void> Offload(Call& call, Method method, Arguments... arguments) {
+  ModelService models(call.service.catalog(), call.service.manager(), call.is_beta() ? "v1beta1" : "v1");
+  call.service.Offload(std::bind_front(method, models, call.visit().name, std::move(arguments)...),
+                       call.answer.AsDocument());
+  return {};
+}
+
+template <auto kMethod>
+Result<void> OnName(Call& call) {
+  return Offload(call, kMethod);
+}
+
+template <auto kMethod>
+Result<void> OnOperation(Call& call) {
+  return Offload(call, kMethod, call.id);
+}
+
+template <auto kMethod, auto kDecode>
+Result<void> Create(Call& call) {
+  return Offload(call, kMethod, PORTENT_TRY(kDecode(call.request.body)));
+}
+
+template <auto kMethod>
+Result<void> List(Call& call) {
+  const auto query = boost::urls::parse_query(call.request.query);
+  if (!query) return Fail(Code::kInvalid, "the query {} is not properly %-encoded", Quoted(call.request.query));
+  const auto get = [&](std::string_view camel, std::string_view snake) {
+    const auto found = query->contains(camel) ? query->find(camel) : query->find(snake);
+    return found == query->end() ? "" : (*found).value.decode();
+  };
+  return Offload(call, kMethod,
+                 PORTENT_TRY(DecodePageRequest(get("pageSize", "page_size"), get("pageToken", "page_token"),
+                                               get("filter", "filter"))));
+}
+
+constexpr Route kRoutes[] = {
+    {"POST", "/v1[beta1]/projects/{project}/models", Access::kEditor,
+     Create<&ModelService::CreateModel, DecodeNewModel>, "Create a model", "NewModel", "Model"},
+    {"GET", "/v1[beta1]/projects/{project}/models", Access::kViewer, List<&ModelService::ListModels>, "List models", "",
+     "ModelPage"},
+    {"GET", "/v1[beta1]/projects/{project}/models/{model}", Access::kViewer, OnName<&ModelService::GetModel>,
+     "Get a model", "", "Model"},
+    {"DELETE", "/v1[beta1]/projects/{project}/models/{model}", Access::kEditor, OnName<&ModelService::DeleteModel>,
+     "Delete a model", "", "Operation"},
+    {"POST", "/v1[beta1]/projects/{project}/models/{model}/versions", Access::kEditor,
+     Create<&ModelService::CreateVersion, DecodeNewVersion>, "Create a version", "NewVersion", "Operation"},
+    {"GET", "/v1[beta1]/projects/{project}/models/{model}/versions", Access::kViewer, List<&ModelService::ListVersions>,
+     "List versions", "", "VersionPage"},
+    {"GET", "/v1[beta1]/projects/{project}/models/{model}/versions/{version}", Access::kViewer,
+     OnName<&ModelService::GetVersion>, "Get a version", "", "Version"},
+    {"DELETE", "/v1[beta1]/projects/{project}/models/{model}/versions/{version}", Access::kEditor,
+     OnName<&ModelService::DeleteVersion>, "Delete a version", "", "Operation"},
+    {"POST", "/v1[beta1]/projects/{project}/models/{model}/versions/{version}:setDefault", Access::kEditor,
+     OnName<&ModelService::SetDefault>, "Make a version the default", "", "Version"},
+    {"GET", "/v1[beta1]/projects/{project}/operations", Access::kViewer, List<&ModelService::ListOperations>,
+     "List operations", "", "OperationPage"},
+    {"GET", "/v1[beta1]/projects/{project}/operations/{operation}", Access::kViewer,
+     OnOperation<&ModelService::GetOperation>, "Get an operation", "", "Operation"},
+    {"POST", "/v1[beta1]/projects/{project}/operations/{operation}:cancel", Access::kEditor,
+     OnOperation<&ModelService::CancelOperation>, "Cancel an operation", "", "Empty"},
+};
+
+}  // namespace
+
+std::span<const Route> ModelServiceRoutes() { return kRoutes; }
+
+}  // namespace portent

@@ -1,0 +1,276 @@
+#include "server/rpc/grpc_server.h"
+
+#include <absl/log/globals.h>
+#include <grpcpp/generic/callback_generic_service.h>
+#include <grpcpp/grpcpp.h>
+
+#include <list>
+#include <unordered_map>
+
+#include "formats/errors.h"
+#include "server/rpc/method.h"
+
+namespace portent {
+namespace {
+
+constexpr size_t kLargestBacklog = 64;  // Messages.
+
+struct Entry {
+  const Method* method;
+  RouteCounts* counts;
+};
+
+grpc::Status ToStatus(const Error& error) {
+  constexpr size_t kLongestMessage = 2 * kKiB;  // It goes in a trailer, and a client drops one that is too large.
+  const std::string& text = error.message;
+  return {static_cast<grpc::StatusCode>(ToWire(error.code).rpc),
+          ToValidUtf8(text.size() > kLongestMessage ? text.substr(0, kLongestMessage) + "..." : text)};
+}
+
+grpc::ByteBuffer ToBuffer(Bytes message) {
+  auto* owned = new Bytes(std::move(message));
+  const grpc::Slice slice(owned->data(), owned->size(), [](void* bytes) { delete static_cast<Bytes*>(bytes); }, owned);
+  return {&slice, 1};
+}
+
+Error Stopping() { return {Code::kUnavailable, "the server is stopping; try again"}; }
+
+class Reactor;
+
+// What the calls of one server share.
+struct Calls {
+  Service& service;
+  std::atomic<bool> draining = false;
+  std::mutex mutex;
+  std::unordered_map<Reactor*, std::shared_ptr<Reactor>> open;
+};
+
+// One call of any kind. It reads a request, and reads the next only once that one has been answered.
+class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public std::enable_shared_from_this<Reactor> {
+ public:
+  Reactor(Calls& calls, Entry entry, grpc::GenericCallbackServerContext& context)
+      : calls_(calls), method_(entry.method), context_(context), authorization_(Header("authorization")) {
+    visit_.id = service().monitor().RequestId(Header("x-request-id"));
+    visit_.stop = cancelled_.get_token();
+    visit_.counts = entry.counts;
+    context.AddInitialMetadata("x-request-id", visit_.id);
+  }
+
+  void Begin() {
+    if (calls_.draining) return Send(std::unexpected(Stopping()));
+    if (method_ == nullptr) return Send(Fail(Code::kUnsupported, "there is no method {}", Quoted(context_.method())));
+    // A stranger is turned away before anything is read.
+    const Access first = method_->access == Access::kAnyone ? Access::kAnyone : Access::kAnyKey;
+    if (const auto known = service().gate().Admit(first, authorization_, visit_); !known)
+      return Send(std::unexpected(known.error()));
+    std::unique_lock lock(mutex_);
+    wants_request_ = true;
+    Pump(lock);
+  }
+
+  // A stream that is waiting for its next request would never end by itself.
+  void EndIfIdle() {
+    std::unique_lock lock(mutex_);
+    if (!idle_ || ending_) return;
+    ending_ = ToStatus(Stopping());
+    Pump(lock);
+  }
+
+  [[nodiscard]] Service& service() const override { return calls_.service; }
+  [[nodiscard]] Visit& visit() override { return visit_; }
+  Result<void> Admit() override { return service().gate().Admit(method_->access, authorization_, visit_); }
+
+  using Rpc::Send;
+  void Send(Result<Bytes> message, const Error* failure) override {
+    service().monitor().Finish(visit_, message ? failure : &message.error());
+    std::unique_lock lock(mutex_);
+    if (!message) {
+      ending_ = ToStatus(message.error());
+    } else {
+      outgoing_.push_back(ToBuffer(*std::move(message)));
+      wants_request_ = method_->many_requests;
+      if (!method_->many_requests) ending_ = grpc::Status::OK;
+    }
+    Pump(lock);
+  }
+
+  void Stream(Bytes message) override {
+    std::unique_lock lock(mutex_);
+    outgoing_.push_back(ToBuffer(std::move(message)));
+    Pump(lock);
+  }
+
+  [[nodiscard]] bool IsBackedUp() const override {
+    const std::lock_guard lock(mutex_);
+    return outgoing_.size() > kLargestBacklog;
+  }
+
+ private:
+  [[nodiscard]] std::string Header(const char* name) const {
+    const auto found = context_.client_metadata().find(name);
+    return found == context_.client_metadata().end() ? "" : std::string(found->second.data(), found->second.size());
+  }
+
+  // Starts whatever comes next.
+  void Pump(std::unique_lock<std::mutex>& lock) {
+    if (writing_ || finished_) return;
+    const auto self = shared_from_this();
+    if (broken_) outgoing_.clear();
+    if (!outgoing_.empty()) {
+      writing_ = true;
+      response_.Swap(&outgoing_.front());
+      outgoing_.pop_front();
+      const bool is_last = finished_ = outgoing_.empty() && ending_ && ending_->ok();
+      lock.unlock();
+      is_last ? StartWriteAndFinish(&response_, {}, grpc::Status::OK) : StartWrite(&response_);
+    } else if (ending_) {
+      finished_ = true;
+      lock.unlock();
+      Finish(*ending_);
+    } else if (std::exchange(wants_request_, false)) {
+      // Under the lock, so that EndIfIdle can't finish the call first. A read is never reported inside this call.
+      StartRead(&request_);
+      idle_ = method_->many_requests;
+    }
+  }
+
+  void OnReadDone(bool arrived) override {
+    const auto self = shared_from_this();
+    std::unique_lock lock(mutex_);
+    idle_ = false;
+    if (!ending_ && method_->many_requests && !arrived) ending_ = grpc::Status::OK;
+    if (!ending_ && method_->many_requests && calls_.draining) ending_ = ToStatus(Stopping());
+    if (ending_) return Pump(lock);
+    lock.unlock();
+
+    visit_.start = Clock::now();
+    visit_.name = {};
+    grpc::Slice message;
+    if (!arrived || (!request_.TrySingleSlice(&message).ok() && !request_.DumpToSingleSlice(&message).ok())) {
+      return Send(Fail(Code::kInvalid, "the call came with no request that could be read"));
+    }
+    request_.Clear();
+    const Result<void> served = method_->serve(self, {reinterpret_cast<const char*>(message.begin()), message.size()});
+    if (!served) Send(std::unexpected(served.error()));
+  }
+
+  void OnWriteDone(bool written) override {
+    std::unique_lock lock(mutex_);
+    writing_ = false;
+    broken_ = !written;
+    Pump(lock);
+  }
+
+  void OnCancel() override { cancelled_.request_stop(); }
+
+  void OnDone() override {
+    const auto self = shared_from_this();
+    const std::lock_guard lock(calls_.mutex);
+    calls_.open.erase(this);
+  }
+
+  Calls& calls_;
+  const Method* const method_;
+  grpc::GenericCallbackServerContext& context_;
+  const std::string authorization_;
+  std::stop_source cancelled_;
+  Visit visit_;
+  grpc::ByteBuffer request_;
+  grpc::ByteBuffer response_;
+
+  mutable std::mutex mutex_;
+  std::list<grpc::ByteBuffer> outgoing_;
+  std::optional<grpc::Status> ending_;  // To finish with, after `outgoing_`.
+  bool idle_ = false;                   // A stream, waiting for its next request.
+  bool wants_request_ = false;
+  bool writing_ = false;
+  bool broken_ = false;
+  bool finished_ = false;
+};
+
+class CallbackServer final : public GrpcServer, public grpc::CallbackGenericService {
+ public:
+  explicit CallbackServer(Service& service) : calls_{service}, unrouted_(service.monitor().Register("none")) {
+    for (const Method& method : AllMethods()) {
+      const std::string path = fmt::format("/{}/{}", method.service, method.name);
+      entries_[path] = {&method, &service.monitor().Register("gRPC " + path)};
+    }
+  }
+
+  // By now the calls have been drained. The moment more is for their last bytes.
+  ~CallbackServer() override {
+    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+  }
+
+  bool Listen(const std::string& target, const TlsContext* tls) {
+    const Limits& limits = calls_.service.limits();
+    const auto clamped = [](size_t limit) { return static_cast<int>(std::min<size_t>(limit, INT_MAX)); };
+    grpc::SslServerCredentialsOptions secure;
+    if (tls != nullptr) secure.pem_key_cert_pairs.push_back({tls->key, tls->certificate});
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(
+        target, tls != nullptr ? grpc::SslServerCredentials(secure) : grpc::InsecureServerCredentials(), &port_);
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would silently share the calls.
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+    builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, clamped(limits.max_connections));
+    builder.SetMaxReceiveMessageSize(clamped(limits.max_body_bytes));
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(limits.max_buffered_bytes));
+    builder.RegisterCallbackGenericService(this);
+    server_ = builder.BuildAndStart();
+    if (server_) SetServing(false);
+    return server_ != nullptr;
+  }
+
+  [[nodiscard]] int port() const override { return port_; }
+  void MarkReady() override { SetServing(!calls_.draining); }
+
+  bool Drain(bool now) override {
+    if (!calls_.draining.exchange(true)) SetServing(false);
+    if (now && !std::exchange(cancelled_, true)) grpc_server_cancel_all_calls(server_->c_server());
+    std::unique_lock lock(calls_.mutex);
+    const auto open = calls_.open;
+    lock.unlock();
+    for (const auto& [address, call] : open) call->EndIfIdle();
+    return open.empty();
+  }
+
+ private:
+  void SetServing(bool serving) {
+    server_->GetHealthCheckService()->SetServingStatus("", serving);
+    for (const std::string& name : ServiceNames()) server_->GetHealthCheckService()->SetServingStatus(name, serving);
+  }
+
+  grpc::ServerGenericBidiReactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
+    const auto found = entries_.find(context->method());
+    const auto call = std::make_shared<Reactor>(
+        calls_, found != entries_.end() ? found->second : Entry{nullptr, &unrouted_}, *context);
+    std::unique_lock lock(calls_.mutex);
+    calls_.open[call.get()] = call;
+    lock.unlock();
+    call->Begin();
+    return call.get();
+  }
+
+  Calls calls_;
+  RouteCounts& unrouted_;
+  std::unordered_map<std::string, Entry> entries_;
+  int port_ = 0;
+  bool cancelled_ = false;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<GrpcServer>> GrpcServer::Start(Service& service, const std::string& address, uint16_t port,
+                                                      const TlsContext* tls) {
+  // gRPC and protobuf would write to stderr, in a format of their own, for each bad handshake or string.
+  if (std::getenv("GRPC_VERBOSITY") == nullptr) absl::SetMinLogLevel(absl::LogSeverityAtLeast::kFatal);
+  auto server = std::make_unique<CallbackServer>(service);
+  if (server->Listen(fmt::format("{}:{}", address, port), tls)) return server;
+  return Fail(Code::kUnavailable,
+              "cannot listen on {} port {} for gRPC; stop what is using it, or choose another with --grpc-port",
+              address, port);
+}
+
+}  // namespace portent

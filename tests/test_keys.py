@@ -1,0 +1,144 @@
+"""Keys and roles, listening on other addresses, and TLS."""
+
+import contextlib
+import json
+import re
+import ssl
+import subprocess
+
+import graphs
+import pytest
+import requests
+from serving import REFUSALS, Keys, certificate, events, serve
+
+from bench.processes import PORTENT, Server
+
+# Who may call each route: the first rule that matches its method and path. A new route fails until it has one.
+RULES = {
+    r"get (/|/healthz|/readyz|/v2/health/(live|ready))": "anyone",
+    r"get (/openapi.json|/v2)|\w+ /v1/sessions/.*": "any key",
+    r"post .*(:predict|:infer|/infer|:load|/sessions|/completions|/repository/index)": "viewer",
+    r"get (/metrics|/v1/device|/v1/models.*|/v2/models/.*|/v1(beta1)?/projects/.*/(models|operations).*)": "viewer",
+    r"post .*(/models|/versions|:setDefault|:cancel|/load|/unload)|delete .*/models/.*": "editor",
+}
+
+
+@pytest.fixture
+def keys(tmp_path):
+    return Keys(tmp_path / "state")
+
+
+@pytest.fixture
+def negate(zoo_folder):
+    return zoo_folder / "negate.onnx"
+
+
+def test_every_route_holds_every_caller_to_its_rule(keys, negate):
+    with serve(negate, "--state", keys.state) as client:
+        paths = client.get("/openapi.json").json()["paths"]
+        callers = keys.one_of_each()
+        for path, methods in paths.items():
+            url = client.url + re.sub(r"\{\w+\}", "absent", path.replace("{project}", "default"))
+            for method in methods:
+                rule = next(rule for pattern, rule in RULES.items() if re.fullmatch(pattern, f"{method} {path}"))
+                statuses = {
+                    name: requests.request(method, url, headers=Keys.header(key), timeout=60).status_code
+                    for name, key in callers.items()
+                }
+                assert {k: v for k, v in statuses.items() if v in (401, 403)} == REFUSALS[rule], (method, path)
+        assert len(paths) > 60
+
+
+def test_adding_and_revoking_take_effect_at_once_and_never_reopen_the_server(keys, negate):
+    with serve(negate, "--state", keys.state, "--no-auth") as client:
+        assert client.predict("negate", [1]) == [-1]
+        key = keys.add("VIEWER")
+        refused = client.cloud("negate", {"instances": [1]})
+        assert (refused.json()["error"]["status"], refused.headers["WWW-Authenticate"]) == ("UNAUTHENTICATED", "Bearer")
+        assert client.with_key(key).predict("negate", [1]) == [-1]
+        keys.run("revoke", keys.run("list").split()[0])
+        assert "revoked" in keys.run("list")
+        assert [caller.get("/v2").status_code for caller in (client, client.with_key(key))] == [401, 401]
+        (keys.state / "keys.db").unlink()
+        assert client.get("/v2").status_code == 401
+
+
+def test_a_key_is_stored_only_as_a_hash_that_others_cannot_read(keys):
+    key = keys.add("editor")
+    file = keys.state / "keys.db"
+    assert key.split("_")[-1] not in file.read_text(errors="replace") + keys.run("list")
+    assert file.stat().st_mode & 0o077 == 0
+    with pytest.raises(subprocess.CalledProcessError):
+        keys.run("revoke", "no-such-id")
+
+
+def test_a_project_sees_only_its_own_models_and_metrics(keys, tmp_path, negate):
+    graphs.save_times(tmp_path / "root/2", 2)
+    editor, viewer, operator = keys.add("editor", "other"), keys.add("viewer"), keys.add("viewer", "*")
+    with serve(negate, "--state", keys.state, "--allow-root", tmp_path / "root") as client:
+        client.with_key(editor).project("other").deploy("secret", "v", "2")
+        assert client.with_key(operator).project("other").predict("secret") == 2
+        assert client.with_key(viewer).project("other").get("models").status_code == 403
+        assert ["secret" in client.with_key(key).get("/metrics").text for key in (viewer, operator)] == [False, True]
+
+
+def test_a_session_and_a_handle_belong_to_the_key_that_made_them(keys, chat_folder):
+    with serve(chat_folder, "--state", keys.state) as client:
+        owner, other = client.with_key(keys.add("viewer")), client.with_key(keys.add("editor", "*"))
+        handle = owner.post("/v1/models/smollm:load").json()["handle"]
+        session = owner.session("smollm", handle=handle)
+        clone = f"/v1/sessions/{session.post('clone').json()['session']}"
+        assert other.post("/v1/models/smollm/sessions", {"handle": handle}).status_code == 404
+        for path in (session.path, clone):
+            assert other.post(f"{path}:execute", {"text": "Hi"}).status_code == other.delete(path).status_code == 404
+            assert owner.post(f"{path}:countTokens", {"text": "Hi"}).ok
+
+
+def test_a_strangers_large_body_is_refused_before_it_is_sent(keys, negate):
+    keys.add("viewer")
+    with serve(negate, "--state", keys.state) as client, client.connect() as connection:
+        connection.sendall(b"POST /v1/models/negate:infer HTTP/1.1\r\nHost: a\r\nContent-Length: 9999999\r\n\r\n")
+        assert connection.recv(12) == b"HTTP/1.1 401"
+
+
+def test_another_address_needs_keys_or_no_auth(keys, negate):
+    command = [PORTENT, "serve", negate, "--port=0", "--host=0.0.0.0", "--state", keys.state]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, "--no-auth" in result.stderr) == (1, True)
+    with Server([*command, "--no-auth"]).wait_for_portent() as server:
+        assert "there are no keys" in server.log
+    keys.add("viewer")
+    with Server(command).wait_for_portent() as server:
+        assert not server.answers("/v2")
+
+
+def test_https_carries_small_and_large_bodies_and_streams(tmp_path, smollm):
+    flags, authority = certificate(tmp_path)
+    graphs.save(tmp_path, "negate")
+    (tmp_path / "smollm").symlink_to(smollm)
+    with serve(tmp_path, *flags) as client, requests.Session() as secure:
+
+        def post(path, body, **options):
+            return secure.post(client.url + path, json.dumps(body), verify=authority, timeout=120, **options)
+
+        with client.connect() as plain:
+            plain.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            with contextlib.suppress(ConnectionResetError):
+                assert b"200" not in plain.recv(100)
+        for size in (1, 1_000_000, 1):
+            assert post("/v1/models/negate:infer", {"input": [1.5] * size}).json()["output"] == [-1.5] * size
+        session = post("/v1/models/smollm/sessions", {}).json()["session"]
+        stream = post(f"/v1/sessions/{session}:execute", {"text": "The sea", "max_output_tokens": 5}, stream=True)
+        assert list(events(stream))[-1][1]["output_tokens"] == 5
+
+        context = ssl.create_default_context(cafile=authority)
+        with context.wrap_socket(client.connect(), server_hostname="localhost", suppress_ragged_eofs=False) as old:
+            old.sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+            assert old.makefile("rb").read().endswith(b'{"status":"ok"}')
+
+
+def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
+    (tmp_path / "other").mkdir()
+    flags = [*certificate(tmp_path)[0][:2], *certificate(tmp_path / "other")[0][2:]]
+    result = subprocess.run([PORTENT, "serve", tmp_path, *flags], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, "is not that certificate's private key" in result.stderr) == (1, True)
