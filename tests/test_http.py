@@ -143,10 +143,13 @@ def test_a_body_past_the_limit_gets_413_even_while_it_is_being_sent(zoo_folder):
 def test_large_bodies_share_a_budget_that_small_ones_are_free_of(zoo_folder):
     large = json.dumps({"input": [1] * 200_000})
     with serve(zoo_folder / "negate.onnx", "--max-buffered-mb", "2") as client:
-        with client.connect() as hog:
-            hog.sendall(request(" " * 3_000_000)[:1_900_000])
-            eventually(lambda: client.post(INFER, large).status_code == 429)
-            assert client.predict("negate", [1]) == [-1]
+        # If the hog's bytes are read last, it is the one refused.
+        def is_crowded_out():
+            with client.connect() as hog:
+                hog.sendall(request(" " * 3_000_000)[:1_900_000])
+                return client.predict("negate", [1]) == [-1] and client.post(INFER, large).status_code == 429
+
+        eventually(is_crowded_out)
         eventually(lambda: client.post(INFER, large).ok)
 
 

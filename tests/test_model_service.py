@@ -108,7 +108,8 @@ def test_a_link_inside_a_source_cannot_bring_in_a_file_from_outside(api, tmp_pat
 
 def test_a_project_cannot_deploy_the_models_of_another(site, tmp_path):
     graphs.save_times(tmp_path / "served/own", 7)
-    with serve(*site, "--allow-root", tmp_path / "state") as client:
+    (tmp_path / "state/versions").mkdir(parents=True)
+    with serve(*site, "--allow-root", tmp_path / "state/versions") as client:
         client.project().deploy("m", "v", str(tmp_path / "served/own"))
         other = client.project("other")
         other.post("models", {"name": "m"})

@@ -35,14 +35,16 @@ const VersionStatus* ModelStatus::Find(std::string_view version) const {
 Result<const Catalog::Entry*> Catalog::FindEntry(const ModelName& name) const {
   const auto project = projects_.find(name.project);
   if (project == projects_.end()) {
-    if (name.project == options_.project)
+    if (name.project == options_.project) {
       return Fail(Code::kNotFound, "there is no model {}, nor any other", Quoted(name.model));
+    }
     return Fail(Code::kNotFound, "there is no project {}; the served folder is {}", Quoted(name.project),
                 Quoted(options_.project));
   }
   const auto& models = project->second;
-  if (const auto found = models.find(name.model); found != models.end() && found->second.exists())
+  if (const auto found = models.find(name.model); found != models.end() && found->second.exists()) {
     return &found->second;
+  }
   auto existing = models | std::views::filter([](const auto& model) { return model.second.exists(); });
   return Fail(Code::kNotFound, "there is no model {}; {}", Quoted(name.model), ListNames(existing | std::views::keys));
 }

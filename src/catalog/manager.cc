@@ -45,8 +45,9 @@ Result<void> Manager::Restore() {
     spdlog::warn("stored models are not served, and none can be changed: {}", store_.writable().error().message);
     return {};
   }
-  for (const ModelName& name : PORTENT_TRY(store_.ModelNames()))
+  for (const ModelName& name : PORTENT_TRY(store_.ModelNames())) {
     catalog_.Choose(name, ChoicesIn(PORTENT_TRY(RecordOf(name))));
+  }
   restored_ = PORTENT_TRY(store_.AllVersions());
   for (const VersionRecord& version : restored_) {
     std::optional<Result<ModelFile>> file;
@@ -62,8 +63,9 @@ Result<void> Manager::Restore() {
 void Manager::Resume(const std::stop_token& stop) {
   for (const VersionRecord& version : std::exchange(restored_, {})) {
     if (stop.stop_requested()) return;
-    if (version.state == kStateReady)
+    if (version.state == kStateReady) {
       std::ignore = catalog_.Load(version.name, Catalog::Need::kChecked);  // It logs why.
+    }
     catalog_.ReleaseIdle();
     if (const std::lock_guard lock(mutex_); version.state == kStateCreating) StartDeploying(version);
   }
@@ -87,8 +89,9 @@ Result<void> Manager::CreateModel(const ModelName& name, std::string details) {
                 Quoted(name.project));
   }
   const std::lock_guard lock(mutex_);
-  if (catalog_.Status(name))
+  if (catalog_.Status(name)) {
     return Fail(Code::kExists, "{} already exists; add a version to it, or choose another name", name);
+  }
   return Commit(name, [&](ModelRecord& record) -> Result<void> {
     record = {.details = std::move(details)};
     return {};
@@ -158,8 +161,9 @@ void Manager::Deploy(const VersionRecord& version, const std::stop_token& stop) 
   catalog_.Remove(version.name, Source::kApi);
   catalog_.Announce(version.name, Source::kApi, std::unexpected(outcome.error()));
   DeleteCopy(version.operation);  // First, in case the disk is full.
-  if (const Result<void> recorded = Conclude(version, outcome); !recorded)
+  if (const Result<void> recorded = Conclude(version, outcome); !recorded) {
     spdlog::error("{}", recorded.error().message);
+  }
 }
 
 Result<void> Manager::Conclude(VersionRecord version, const Result<void>& outcome) {
@@ -230,8 +234,9 @@ Result<void> Manager::Load(const ModelName& name) {
   const ModelStatus before = PORTENT_TRY(catalog_.Status(name));
   if (before.unloaded) PORTENT_TRY(SetUnloaded(name, false));
   for (const VersionStatus& version : before.versions) {
-    if (version.state == VersionStatus::State::kFailed)
+    if (version.state == VersionStatus::State::kFailed) {
       std::ignore = catalog_.Load(version.name, Catalog::Need::kChecked);
+    }
   }
   const ModelStatus model = PORTENT_TRY(catalog_.Status(name));
   const VersionStatus* chosen = model.Find("");

@@ -71,8 +71,9 @@ Result<std::unique_ptr<HttpServer>> Listen(const ServeFlags& flags, const Vertex
   } else if (tls == nullptr) {
     spdlog::warn("keys will cross the network unencrypted; see --tls-cert");
   }
-  if (has_keys)
+  if (has_keys) {
     spdlog::info("keys are required{}", flags.no_auth ? ": --no-auth applies only while there are none" : "");
+  }
   return server;
 }
 

@@ -16,8 +16,9 @@ Result<VertexSettings> VertexSettings::FromEnvironment() {
   VertexSettings settings{.storage = Variable("AIP_STORAGE_URI")};
   if (const std::string port = Variable("AIP_HTTP_PORT"); !port.empty()) {
     const auto [end, error] = std::from_chars(port.data(), port.data() + port.size(), settings.port.emplace());
-    if (error != std::errc() || *end != '\0')
+    if (error != std::errc() || *end != '\0') {
       return Fail(Code::kInvalid, "AIP_HTTP_PORT is {:?}, but must be a port number", port);
+    }
   }
 
   const std::string endpoint = Variable("AIP_ENDPOINT_ID");

@@ -82,7 +82,7 @@ class CloudMl final : public JsonCodec {
   Result<Batches> Decode(const Signature& model, const Limits& limits) override {
     return DecodeInstances(TakeBody(), model, limits);
   }
-  Encoded Encode(Batches outputs, const Answerer& answerer) override {
+  Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
     return {EncodePredictions(outputs, answerer.signature, binary_key_)};
   }
 

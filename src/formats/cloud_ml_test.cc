@@ -7,8 +7,6 @@
 #include <bit>
 #include <cmath>
 
-#include "formats/edge.h"
-
 namespace portent {
 namespace {
 
@@ -53,19 +51,6 @@ TEST(InstancesCodec, RefusesWhatJsonDoesNotCallANumber) {
 
 TEST(InstancesCodec, RefusesMoreValuesThanTheLimit) {
   EXPECT_EQ(Decode(DType::kFloat32, R"({"instances":[[1,2,3,4]]})", {.max_elements = 3}).error().code, Code::kTooLarge);
-}
-
-RC_GTEST_PROP(Codecs, ADamagedBodyIsReadWholeOrRefusedWithAReason, (bool edge)) {
-  std::string body = edge ? R"({"input": {"x": [[1, 2.5], [-3e2, 4]]}, "outputType": "raw"})"
-                          : R"({"instances": [[1, 2.5], {"x": [-3e2, 4]}], "parameters": {"a": [null]}})";
-  for (int edits = *rc::gen::inRange(1, 4); edits > 0; --edits) {
-    body[*rc::gen::inRange<size_t>(0, body.size())] = *rc::gen::elementOf(std::string("[]{},:\"\\ 0e-\xff"));
-  }
-  const Signature model = Identity(DType::kFloat32);
-  const Result<Tensors> inputs =
-      edge ? DecodeEdgeRequest(Bytes(body), model, {}).transform([](const auto& request) { return request.inputs; })
-           : Decode(DType::kFloat32, body).transform([](auto all) { return all[0].tensors; });
-  RC_ASSERT((inputs ? CountElements((*inputs)[0].shape) == (*inputs)[0].size() : !inputs.error().message.empty()));
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ class Codec {
 
   // A fault in the values is kRejected; one in the request as a whole is kInvalid. Frees the request.
   virtual Result<Batches> Decode(const Signature& model, const Limits& limits) = 0;
-  virtual Encoded Encode(Batches outputs, const Answerer& answerer) = 0;
+  virtual Encoded Encode(const Batches& outputs, const Answerer& answerer) = 0;
 };
 
 // A codec whose request is one JSON text.

@@ -173,8 +173,8 @@ class Edge final : public JsonCodec {
     return WholeTensors(std::move(inputs), model);
   }
 
-  Encoded Encode(Batches batches, const Answerer& answerer) override {
-    const Tensors outputs = Joined(std::move(batches));
+  Encoded Encode(const Batches& batches, const Answerer& answerer) override {
+    const Tensors& outputs = batches[0].tensors;
     const bool bare = outputs.size() == 1 && !named_;
     Bytes out = RoomFor(CountElements(outputs));
     WriteHeader(outputs, out);

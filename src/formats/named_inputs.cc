@@ -37,6 +37,7 @@ Result<Batches> WholeTensors(Tensors inputs, const Signature& model) {
   Batches batches(1);
   if (model.independent_rows && HasRows(inputs, inputs[0].shape[0])) batches[0].rows = inputs[0].shape[0];
   batches[0].tensors = std::move(inputs);
+  batches[0].whole = true;
   return batches;
 }
 

@@ -45,8 +45,9 @@ Result<Tensors> ReadInputs(json::value value, const Signature& model, const Plac
   const bool has_one = model.inputs.size() == 1;
   if (IsObject(value)) {
     json::object object = value.get_object();
-    if (!has_one || !IsBareValue(object, model.inputs[0]))
+    if (!has_one || !IsBareValue(object, model.inputs[0])) {
       return ReadNamedInputs(object, model, place, read, skip_others);
+    }
   } else if (!has_one) {
     return place.Expected(fmt::format("an object with the inputs {}", model.InputNames()), value);
   }

@@ -105,8 +105,9 @@ Result<void> InferOutputs::Add(std::string_view name, std::optional<bool> binary
                         fmt::join(model.outputs | std::views::transform(&TensorSpec::name), ", "));
   }
   const size_t index = spec - model.outputs.begin();
-  if (std::ranges::contains(wanted_, index, &Wanted::index))
+  if (std::ranges::contains(wanted_, index, &Wanted::index)) {
     return place.Reject("asks for {} a second time", Quoted(name));
+  }
   wanted_.push_back({index, binary});
   return {};
 }

@@ -110,8 +110,8 @@ class OpenInference final : public Codec {
     return std::move(inputs).Finish();
   }
 
-  Encoded Encode(Batches outputs, const Answerer& answerer) override {
-    const Tensors tensors = Joined(std::move(outputs));
+  Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
+    const Tensors& tensors = outputs[0].tensors;
     Bytes out = RoomFor(writes_text() ? CountElements(tensors) : 0);
     out.Append(R"({"model_name":)");
     WriteString(answerer.model, out);
@@ -186,8 +186,9 @@ class OpenInference final : public Codec {
 
     if (!is_whole()) return in.place.Reject(R"(needs both "datatype" and "shape")");
     const std::optional<uint32_t> size = heading.parameters.binary_size;
-    if (data_fields + (size ? 1 : 0) != 1)
+    if (data_fields + (size ? 1 : 0) != 1) {
       return in.place.Reject(R"(needs one "data", or else the parameter binary_data_size)");
+    }
     if (size > binary_.size()) {
       return in.place.Reject(
           "has a binary_data_size of {}, but only {} bytes are left; check Inference-Header-Content-Length", *size,

@@ -45,9 +45,9 @@ class TfServing final : public JsonCodec {
     return batches;
   }
 
-  Encoded Encode(Batches outputs, const Answerer& answerer) override {
+  Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
     if (!columnar_) return {EncodePredictions(outputs, answerer.signature, "b64")};
-    const Tensors tensors = Joined(std::move(outputs));
+    const Tensors& tensors = outputs[0].tensors;
     Bytes out = RoomFor(CountElements(tensors));
     out.Append(R"({"outputs":)");
     WriteOutputs(tensors, answerer.signature, "b64", out,

@@ -111,7 +111,7 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
   Batches outputs;
   size_t first = 0;
   for (const Batch& batch : request.inputs) {
-    const bool is_whole_request = request.inputs.size() == 1 && batch.rows == 0;
+    const bool is_whole_request = batch.whole || (request.inputs.size() == 1 && batch.rows == 0);
     PORTENT_TRY(RunOrSplit(batch, is_whole_request ? std::nullopt : std::optional(first),
                            nearby ? nullptr : &request.patience, outputs));
     first += batch.instances();
@@ -125,12 +125,13 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> fir
                                    Batches& outputs) {
   if (patience != nullptr) PORTENT_TRY(patience->Check());
   Result<Tensors> result = engine_->Run(batch.tensors, patience);
-  if (result && (batch.rows <= 1 || HasRows(*result, batch.rows))) {
+  const bool indivisible = batch.whole || batch.rows <= 1;
+  if (result && (indivisible || HasRows(*result, batch.rows))) {
     outputs.push_back({*std::move(result), batch.rows});
     return {};
   }
   if (!result && result.error().code != Code::kRejected) return std::unexpected(result.error());
-  if (batch.rows <= 1) {
+  if (indivisible) {
     const std::string where = first ? fmt::format(" on instances[{}]", *first) : "";
     return Fail(Code::kRejected, "the model failed{}: {}", where, result.error().message);
   }

@@ -42,8 +42,9 @@ void WarmUp(Engine& engine) {
   std::mt19937 random(1);
   const Patience patience{Clock::now() + std::chrono::seconds(5)};
   // A model may well refuse made-up values, so a failure says nothing against it.
-  if (const auto inputs = RandomRows(engine.signature(), 1, kLargestRow, random))
+  if (const auto inputs = RandomRows(engine.signature(), 1, kLargestRow, random)) {
     std::ignore = engine.Run(*inputs, &patience);
+  }
 }
 
 bool CanShareRuns(Engine& engine) {

@@ -73,13 +73,15 @@ class RequestParser::Message final : public http::basic_parser<true> {
     if (field == http::field::expect) expects_continue = !is_http_1_0 && beast::iequals(value, "100-continue");
     if (field == http::field::authorization) request.authorization = value;
     if (field == http::field::accept_encoding) request.wanted_coding = CodingNamed(value).value_or(Coding::kIdentity);
-    if (field == http::field::unknown && beast::iequals(name, "Inference-Header-Content-Length"))
+    if (field == http::field::unknown && beast::iequals(name, "Inference-Header-Content-Length")) {
       set_once(request.json_size);
+    }
     if (beast::iequals(name, "X-Request-Id")) request.request_id = value;
     if (field == http::field::content_encoding) {
       request.compressed = CodingNamed(value) != Coding::kIdentity;
-      if (!CodingNamed(value))
+      if (!CodingNamed(value)) {
         Refuse(415, Code::kInvalid, "the Content-Encoding {} is not supported; use gzip or deflate", Quoted(value));
+      }
     }
     if (field == http::field::transfer_encoding && !beast::iequals(value, "chunked")) {
       Refuse(501, Code::kInvalid, "the Transfer-Encoding {} is not supported; only chunked is", Quoted(value));

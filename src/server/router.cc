@@ -72,8 +72,9 @@ Router::Router(Service& service, SitePolicy policy, const Vertex& vertex)
       vertex_model_(vertex.model),
       unrouted_(service.monitor().Register("none")) {
   const auto add = [&](const Route& route, const std::string& pattern) {
-    if (!pattern.empty())
+    if (!pattern.empty()) {
       entries_.push_back({&route, pattern, &service.monitor().Register(fmt::format("{} {}", route.method, pattern))});
+    }
   };
   add(kVertexHealthRoute, vertex.health_path);
   add(kVertexPredictRoute, vertex.predict_path);
@@ -179,8 +180,9 @@ HttpResponse Router::OtherMethodResponse(const HttpRequest& request) const {
   const std::string_view path = *DecodePath(request.path, storage);
   std::vector<std::string_view> methods;
   for (const Entry& entry : entries_) {
-    if (Match(entry.pattern, path) && !std::ranges::contains(methods, entry.route->method))
+    if (Match(entry.pattern, path) && !std::ranges::contains(methods, entry.route->method)) {
       methods.push_back(entry.route->method);
+    }
   }
   if (std::ranges::contains(methods, "GET")) methods.emplace_back("HEAD");
   const std::string allowed = fmt::format("{}", fmt::join(methods, ", "));

@@ -26,8 +26,9 @@ Result<Json> VersionJson(Store& store, const VersionStatus& status) {
     version["createTime"] = Rfc3339(MarkOf(status.file->path).changed_ns / 1'000'000'000);
   }
   if (status.last_use) version["lastUseTime"] = Rfc3339(*status.last_use);
-  if (!creating && !status.error.empty())
+  if (!creating && !status.error.empty()) {
     version["errorMessage"] = stored && !stored->error.empty() ? stored->error : status.error;
+  }
   return version;
 }
 

@@ -102,8 +102,9 @@ std::string Monitor::RequestId(std::string_view offered) {
   const auto is_plain = [](unsigned char c) {
     return std::isalnum(c) != 0 || std::string_view("-_.:/=+").contains(static_cast<char>(c));
   };
-  if (!offered.empty() && offered.size() <= kLongest && std::ranges::all_of(offered, is_plain))
+  if (!offered.empty() && offered.size() <= kLongest && std::ranges::all_of(offered, is_plain)) {
     return std::string(offered);
+  }
   std::string id(kIdDigits, '0');
   std::to_chars(id.data(), id.data() + kIdDigits, next_id_.fetch_add(1, std::memory_order_relaxed), 16);
   return id;

@@ -65,8 +65,8 @@ struct Prediction {
     const bool is_small = elements < kLargeReplyElements * (self->codec->writes_text() ? 1 : kCopiedPerParsed);
     Workers& codecs = self->pin->predictor().codecs();
     auto encode = [self = std::move(self), outputs = std::move(outputs)] mutable {
-      self->Finish(WithinMemory(
-          [&] -> Result<Encoded> { return self->codec->Encode(std::move(outputs), AnswererOf(*self->pin)); }));
+      self->Finish(
+          WithinMemory([&] -> Result<Encoded> { return self->codec->Encode(outputs, AnswererOf(*self->pin)); }));
     };
     is_small ? encode() : codecs.Post(std::move(encode));
   }

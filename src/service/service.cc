@@ -61,8 +61,9 @@ void Service::Watch(const std::stop_token& stop) {
     const auto start = Clock::now();
     const Result<void> looked = folder_.Look();
     rest = std::clamp(kRestPerLook * (Clock::now() - start), kLookInterval, 10 * kLookInterval);
-    if (std::exchange(readable, looked.has_value()) && !looked)
+    if (std::exchange(readable, looked.has_value()) && !looked) {
       spdlog::warn("{}; its models go on serving", looked.error().message);
+    }
     folder_.Apply(kQuiet, stop);
     sessions_.Expire();
     catalog_.ReleaseIdle();
@@ -88,8 +89,9 @@ void Service::Describe(const Visit& visit, Describer describe, Document done) {
                        const ModelStatus model = PORTENT_TRY(catalog_.Status(name));
                        std::vector<std::string> versions;
                        for (const VersionStatus& version : model.versions) {
-                         if (model.Serves(version) && (name.version.empty() || version.name == name))
+                         if (model.Serves(version) && (name.version.empty() || version.name == name)) {
                            versions.push_back(version.name.version);
+                         }
                        }
                        Answerer answerer = AnswererOf(*pinned);
                        answerer.all_versions = versions;

@@ -67,8 +67,9 @@ void Sessions::Start(const Visit& visit, const std::optional<std::string>& handl
 Result<std::string> Sessions::StartOnHandle(const Visit& visit, std::string_view handle_id) {
   const auto handle = PORTENT_TRY(handles_.Use(handle_id, visit.key_id()));
   const ModelName& held = handle->pin->name;
-  if (visit.name != held && visit.name != held.WithVersion(""))
+  if (visit.name != held && visit.name != held.WithVersion("")) {
     return Fail(Code::kInvalid, "that handle is not on the {}", visit.name);
+  }
   const std::lock_guard lock(handle->mutex);
   std::ignore = sessions_.Remove(handle->session_id, visit.key_id());  // It may be gone already.
   handle->session_id =

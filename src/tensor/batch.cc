@@ -20,11 +20,6 @@ void Stack(Tensors& rows, const Tensors& more) {
   }
 }
 
-Tensors Joined(Batches parts) {
-  for (const Batch& part : parts | std::views::drop(1)) Stack(parts[0].tensors, part.tensors);
-  return std::move(parts[0].tensors);
-}
-
 bool HasRows(const Tensors& tensors, size_t rows) {
   return std::ranges::all_of(
       tensors, [&](const Tensor& tensor) { return !tensor.shape.empty() && std::cmp_equal(tensor.shape[0], rows); });

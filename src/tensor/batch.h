@@ -9,8 +9,9 @@ namespace portent {
 // The inputs, or the outputs, of one run of a model.
 struct Batch {
   Tensors tensors;
-  // How many instances lie along the batch axis. Zero when the caller gave whole tensors, batch axis and all.
+  // How many instances lie along the batch axis. Zero if there is no telling.
   size_t rows = 0;
+  bool whole = false;  // The caller gave these very tensors, so they are never run in parts.
 
   [[nodiscard]] size_t instances() const { return rows == 0 ? 1 : rows; }
 };
@@ -23,9 +24,6 @@ bool CanStack(const Tensors& a, const Tensors& b);
 
 // Appends the rows of `more`. Requires CanStack.
 void Stack(Tensors& rows, const Tensors& more);
-
-// The outputs of a request whose rows may have been run in parts.
-Tensors Joined(Batches parts);
 
 // Whether the first axis of every tensor has this size.
 bool HasRows(const Tensors& tensors, size_t rows);

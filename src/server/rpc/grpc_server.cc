@@ -61,8 +61,9 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
     if (method_ == nullptr) return Send(Fail(Code::kUnsupported, "there is no method {}", Quoted(context_.method())));
     // A stranger is turned away before anything is read.
     const Access first = method_->access == Access::kAnyone ? Access::kAnyone : Access::kAnyKey;
-    if (const auto known = service().gate().Admit(first, authorization_, visit_); !known)
+    if (const auto known = service().gate().Admit(first, authorization_, visit_); !known) {
       return Send(std::unexpected(known.error()));
+    }
     std::unique_lock lock(mutex_);
     wants_request_ = true;
     Pump(lock);

@@ -87,8 +87,8 @@ class InferMessage final : public Codec {
     return std::move(inputs).Finish();
   }
 
-  Encoded Encode(Batches outputs, const Answerer& answerer) override {
-    const Tensors tensors = Joined(std::move(outputs));
+  Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
+    const Tensors& tensors = outputs[0].tensors;
     inference::ModelStreamInferResponse wrapper;
     inference::ModelInferResponse& response = *wrapper.mutable_infer_response();
     response.set_model_name(answerer.model);

@@ -17,6 +17,7 @@ using Response = grpc::reflection::v1::ServerReflectionResponse;
 void AddWithImports(const FileDescriptor& file, Response::Files& files) {
   google::protobuf::FileDescriptorProto description;
   file.CopyTo(&description);
+  file.CopyJsonNameTo(&description);
   files.add_file_descriptor_proto(description.SerializeAsString());
   for (int i = 0; i < file.dependency_count(); ++i) AddWithImports(*file.dependency(i), files);
 }
@@ -28,8 +29,9 @@ Result<void> Reflect(const RpcPointer& rpc, Request& request) {
                                    : pool.FindFileContainingSymbol(request.file_containing_symbol());
   Response response;
   if (request.has_list_services()) {
-    for (const std::string& name : ServiceNames())
+    for (const std::string& name : ServiceNames()) {
       response.mutable_list_services_response()->add_service()->set_name(name);
+    }
   } else if (request.has_all_extension_numbers_of_type()) {
     response.mutable_all_extension_numbers_response()->set_base_type_name(request.all_extension_numbers_of_type());
   } else if (file != nullptr) {
