@@ -18,8 +18,8 @@ if(PORTENT_SANITIZERS)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
 endif()
 
-foreach(package CLI11 CURL GTest OpenSSL SQLite3 Threads ZLIB hwy indicators llama nlohmann_json onnxruntime protobuf gRPC
-                prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
+foreach(package CLI11 CURL GTest JPEG OpenSSL PNG SQLite3 Threads WebP ZLIB hwy indicators llama nlohmann_json
+                onnxruntime protobuf gRPC prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
   find_package(${package} REQUIRED)
 endforeach()
 find_package(Boost CONFIG REQUIRED COMPONENTS url)
@@ -37,6 +37,7 @@ function(portent_protos name)
   target_compile_options(${name} PRIVATE -w)
 endfunction()
 portent_protos(onnx_fields src/tensor/onnx_fields.proto)
+portent_protos(example_fields src/features/table/example.proto)
 file(GLOB rpc_protos CONFIGURE_DEPENDS src/server/rpc/proto/*.proto)
 portent_protos(rpc_messages ${rpc_protos})
 
@@ -51,20 +52,20 @@ target_compile_definitions(hwy::hwy INTERFACE
 portent_layer(base PUBLIC Boost::headers nlohmann_json::nlohmann_json prometheus-cpp::core spdlog::spdlog
               Threads::Threads PRIVATE simdutf::simdutf)
 portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onnx_fields)
-portent_layer(formats DEPENDS tensor PRIVATE ZLIB::ZLIB)
-portent_layer(features DEPENDS tensor PRIVATE PCRE2::8BIT utf8proc::utf8proc)
+portent_layer(features DEPENDS tensor PRIVATE example_fields hwy::hwy JPEG::JPEG PCRE2::8BIT PNG::PNG
+              tomlplusplus::tomlplusplus utf8proc::utf8proc WebP::webpdemux)
+portent_layer(formats DEPENDS features PRIVATE ZLIB::ZLIB)
 portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 # With these passes on, GCC copies or defers the sums of a tile until they spill, and turns plain stores into scatters.
 set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS
                             "-fno-tree-pre;-fno-tree-ter;-fno-tree-reassoc;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
-portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL::Crypto SQLite3::SQLite3
-              tomlplusplus::tomlplusplus)
+portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL::Crypto SQLite3::SQLite3)
 portent_layer(service DEPENDS catalog formats)
 portent_layer(server DEPENDS service PRIVATE Boost::url gRPC::grpc++ OpenSSL::SSL rpc_messages)
 portent_layer(library DEPENDS catalog)
-portent_layer(cli DEPENDS library server PUBLIC CLI11::CLI11 PRIVATE indicators::indicators)
+portent_layer(cli DEPENDS library server PUBLIC CLI11::CLI11 PRIVATE Boost::url indicators::indicators)
 
 add_executable(portent src/cli/main.cc)
 target_link_libraries(portent PRIVATE portent_cli)

@@ -54,9 +54,14 @@ dependencies:
   - skl2onnx=1.20.0
   - pytorch-cpu=2.10.0
   - transformers=5.17.0
+  - pillow=12.3.0
+  - pandas=3.0.5
   - openai=2.29.0
   - jsonschema=4.26.0
   - prometheus_client=0.26.0
+  - pip=26.2.1
+  - pip:
+    - sentence-transformers==5.3.0
   # group: clients
   - python=3.12.15
   - pip=26.2.1
@@ -92,6 +97,15 @@ dependencies:
   - pip:
     - nvidia-pytriton==0.7.0
     - onnxruntime==1.24.2
+  # group: infinity
+  - python=3.12.15
+  - pip=26.2.1
+  - pytorch-cpu=2.10.0
+  - pip:
+    - infinity-emb[server,torch,optimum]==0.0.77
+    - optimum==1.27.0
+    - onnxruntime==1.24.2
+    - click==8.1.8
   # group: arm
   - gxx_linux-aarch64=15.2.0
   - qemu-execve-aarch64=10.2.2

@@ -8,3 +8,7 @@ endforeach()
 add_executable(grpc_load EXCLUDE_FROM_ALL grpc_load.cc)
 target_link_libraries(grpc_load PRIVATE portent_base gRPC::grpc++)
 add_dependencies(tests grpc_load)
+
+add_executable(tokenizer_speed EXCLUDE_FROM_ALL tokenizer_speed.cc)
+target_link_libraries(tokenizer_speed PRIVATE portent_features)
+add_dependencies(tests tokenizer_speed)

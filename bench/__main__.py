@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decoder, protocols, sessions, tensors
+from bench import decoder, features, protocols, sessions, tensors
 from bench.report import HEADER, Run
 
 GROUPS = {
@@ -11,6 +11,9 @@ GROUPS = {
     "heavy": tensors.heavy,
     "formats": protocols.formats,
     "servers": protocols.servers,
+    "embeddings": features.embeddings,
+    "tokenizing": features.tokenizing,
+    "photographs": features.photographs,
     "chat": sessions.against_ollama,
     "sessions": sessions.by_itself,
     "decoder": decoder.headline,
@@ -26,7 +29,7 @@ def main() -> None:
     parser.add_argument("--target", help="an instruction set to hold our decoder to, such as AVX2")
     options = parser.parse_args()
     ik = f"ik_llama.cpp from {options.ik}" if options.ik else "no ik_llama.cpp (see --ik)"
-    print(f"Peers: FastAPI, MLServer, Triton, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
+    print(f"Peers: FastAPI, MLServer, Triton, infinity, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
     for group in options.groups or GROUPS:
         print(f"\n{group}\n\n{HEADER}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

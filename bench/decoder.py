@@ -89,8 +89,9 @@ def bandwidth_share(run: Run, name: str, gguf: Path, tokens: int) -> None:
 def footprint(run: Run, name: str, gguf: Path, kv_bytes_per_token: int) -> None:
     start = time.perf_counter()
     with our_engine(gguf, run.scratch) as ours:
-        note(f"{name}: seconds from starting the server to ready", time.perf_counter() - start)
-        ours.execute(ours.session(), text=" a" * 2000, max_output_tokens=48, ignore_eos=True)
+        session = ours.session()
+        note(f"{name}: seconds from starting the server to a first session", time.perf_counter() - start)
+        ours.execute(session, text=" a" * 2000, max_output_tokens=48, ignore_eos=True)
         peak = ours.server.megabytes("VmHWM") - 2048 * kv_bytes_per_token / 1e6
         note(
             f"{name}: the server's peak memory less 2,048 tokens of KV, over the file's size",

@@ -1,5 +1,6 @@
 """The ONNX models that are timed."""
 
+import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,15 @@ def mean(file: Path) -> Path:
     return save(helper.make_graph([node], "mean", [floats("x", "n", 3 * 224 * 224)], [floats("y", "n", 1)]), file)
 
 
+def spread(file: Path) -> Path:
+    """One number in, and enough out for 3 MB of JSON."""
+    factors = np.random.default_rng(0).normal(size=(1, 280_000)).astype(np.float32)
+    node, weights = helper.make_node("Mul", ["x", "factors"], ["y"]), [numpy_helper.from_array(factors, "factors")]
+    return save(
+        helper.make_graph([node], "spread", [floats("x", "n", 1)], [floats("y", "n", factors.size)], weights), file
+    )
+
+
 def exported(repository: str, task: str, example: dict[str, NDArray[Any]], open_axes: dict[int, str]) -> Path:
     """A folder with the transformers model as model.onnx, and its side files. Made once."""
     folder = CACHE / "test-models" / repository.split("/")[1]
@@ -55,6 +65,8 @@ def exported(repository: str, task: str, example: dict[str, NDArray[Any]], open_
         model.config.save_pretrained(partial)
         if "input_ids" in example:
             transformers.AutoTokenizer.from_pretrained(repository).save_pretrained(partial)
+        else:
+            shutil.copy(transformers.utils.cached_file(repository, "preprocessor_config.json"), partial)
         torch.onnx.export(
             model,
             tuple(map(torch.from_numpy, example.values())),
@@ -76,9 +88,15 @@ def resnet50() -> Path:
 
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+TOKENS = {"input_ids": np.ones((1, 8), np.int64), "attention_mask": np.array([[1] * 7 + [0]])}
 
 
 def sentiment() -> Path:
     """A text classifier of the size and kind that toxicity classifiers are."""
-    example = {"input_ids": np.ones((1, 8), np.int64), "attention_mask": np.array([[1] * 7 + [0]])}
-    return exported(SENTIMENT, "SequenceClassification", example, {0: "n", 1: "tokens"})
+    return exported(SENTIMENT, "SequenceClassification", TOKENS, {0: "n", 1: "tokens"})
+
+
+def cross_encoder() -> Path:
+    example = TOKENS | {"token_type_ids": np.zeros((1, 8), np.int64)}
+    return exported(CROSS_ENCODER, "SequenceClassification", example, {0: "n", 1: "tokens"})

@@ -3,9 +3,9 @@
 import json
 import struct
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ import requests
 from bench import onnx_models
 from bench.processes import BIN, PORTENT, ROOT, Server, free_port, pinned, portent
 from bench.report import Run, compare, interleave, note
-from bench.tensors import LOAD_CPU, SECONDS, SERVER_CPU, bare_session, instances, wrk
+from bench.tensors import LOAD_CPU, SECONDS, SERVER_CPU, bare_session, calls_a_second, instances, wrk
 
 ROW = np.random.default_rng(1).random((1, 32), np.float32)
 TENSOR = {"name": "x", "datatype": "FP32", "shape": ROW.shape, "data": ROW[0].tolist()}
@@ -68,13 +68,7 @@ def binary_tensor(run: Run) -> None:
     head = json.dumps({"inputs": [tensor]}).encode()
     body, headers = head + values.tobytes(), {"Inference-Header-Content-Length": str(len(head))}
     session = bare_session(model)
-
-    def bare_rate() -> float:
-        start = time.perf_counter()
-        for _ in range(1000):
-            session.run(None, {"x": values})
-        return 1000 / (time.perf_counter() - start)
-
+    bare_rate = partial(calls_a_second, partial(session.run, None, {"x": values}))
     with portent(model, cpus=SERVER_CPU) as ours:
         url = f"{ours.url}/v2/models/mean/infer"
         (output,) = requests.post(url, body, headers=headers, timeout=60).json()["outputs"]

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +32,44 @@ def bare_session(model: Path) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model, options)
 
 
+def calls_a_second(call: Callable[[], object], seconds: float = SECONDS) -> float:
+    """On the core that servers get."""
+    os.sched_setaffinity(0, SERVER_CPU)
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        call()
+        calls += 1
+    os.sched_setaffinity(0, CPUS)
+    return calls / elapsed
+
+
 def wrk(
-    url: str, body: str | bytes, connections: int, scratch: Path, headers: Mapping[str, str] | None = None
+    url: str,
+    body: str | bytes | list[str],
+    connections: int,
+    scratch: Path,
+    headers: Mapping[str, str] | None = None,
+    seconds: int = SECONDS,
 ) -> Callable[[], float]:
-    """Measures requests a second."""
+    """Measures requests a second. Several bodies are sent in turn."""
 
     def measure() -> float:
         script, content = scratch / "request.lua", scratch / "body"
-        content.write_bytes(body.encode() if isinstance(body, str) else body)
-        lines = ['wrk.method = "POST"', f'wrk.body = io.open([[{content}]], "rb"):read("*a")']
+        lines = ['wrk.method = "POST"']
+        if isinstance(body, list):
+            content.write_text("\n".join(body))
+            lines += [
+                f"bodies, turn = {{}}, 0 for line in io.lines([[{content}]]) do bodies[#bodies + 1] = line end",
+                "function request() turn = turn % #bodies + 1 return wrk.format(nil, nil, nil, bodies[turn]) end",
+            ]
+        else:
+            content.write_bytes(body.encode() if isinstance(body, str) else body)
+            lines.append(f'wrk.body = io.open([[{content}]], "rb"):read("*a")')
         for name, value in (headers or {"Content-Type": "application/json"}).items():
             lines.append(f'wrk.headers["{name}"] = "{value}"')
         script.write_text("\n".join(lines))
-        command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", script, url]
+        command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+        command += ["-s", script, url]
         report = subprocess.run(pinned(command, LOAD_CPU), capture_output=True, text=True, check=True).stdout
         if "Non-2xx" in report or "Socket errors" in report:
             raise RuntimeError(report)
@@ -98,15 +124,7 @@ def against_fastapi(work: str, model: Path, shape: tuple[int, int], connections:
 def against_bare_runtime(work: str, model: Path, feed: Feed, raw: bool, run: Run) -> None:
     session = bare_session(model)
 
-    def loop() -> float:
-        os.sched_setaffinity(0, SERVER_CPU)
-        start, runs = time.perf_counter(), 0
-        while (elapsed := time.perf_counter() - start) < SECONDS:
-            session.run(None, feed)
-            runs += 1
-        os.sched_setaffinity(0, CPUS)
-        return runs / elapsed
-
+    loop = partial(calls_a_second, partial(session.run, None, feed))
     with portent(model, cpus=SERVER_CPU) as ours:
         url, body = f"{ours.url}/v1/projects/default/models/{model.stem}:predict", instances(feed)
         if raw:
@@ -134,6 +152,9 @@ def light(run: Run) -> None:
     against_fastapi("Small MLP, 1 row, 1 connection: requests/s", mlp, (1, 32), 1, run)
     against_fastapi("Small MLP, 256 rows, 4 connections: requests/s", mlp, (256, 32), 4, run)
     against_fastapi("3 MB JSON tensor, 1 connection: requests/s", mean, (1, 3 * 224 * 224), 1, run)
+    against_fastapi(
+        "3 MB JSON reply, 1 connection: requests/s", onnx_models.spread(run.scratch / "spread.onnx"), (1, 1), 1, run
+    )
     start_up(mlp, run.rounds)
 
 

@@ -21,9 +21,8 @@ curl $predict/iris:predict -d '{\"instances\": [[5.1, 3.5, 1.4, 0.2]]}'
 "
 if starter minilm Xenova/all-MiniLM-L6-v2; then
   requests+="
-# A vector for each token of \"hello world\"
-curl $predict/minilm:predict -d '{\"instances\": [{\"input_ids\": [101, 7592, 2088, 102],
-  \"attention_mask\": [1, 1, 1, 1], \"token_type_ids\": [0, 0, 0, 0]}]}'
+# A sentence's vector
+curl $predict/minilm:predict -d '{\"instances\": [\"Hello, world.\"]}'
 "
 fi
 if starter smollm HuggingFaceTB/SmolLM2-135M-Instruct; then

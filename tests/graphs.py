@@ -51,6 +51,14 @@ def save(folder, name, text=None):
     return folder / f"{name}.onnx"
 
 
+def save_model(folder, text, toml=None):
+    """A model in a folder of its own, with this portent.toml."""
+    save(folder, "model", text)
+    if toml is not None:
+        (folder / "portent.toml").write_text(toml)
+    return folder
+
+
 def save_all(folder):
     for name in GRAPHS:
         save(folder, name)

@@ -20,6 +20,17 @@ def eventually(condition):
         time.sleep(0.01)
 
 
+def run(*arguments, input=b"", flags=(), status=0):
+    """What the program prints: its results, or its complaint if `status` is that of a failure."""
+    result = subprocess.run([PORTENT, *arguments, *flags], input=input, capture_output=True, timeout=300)
+    assert result.returncode == status, result.stderr
+    return (result.stderr if status else result.stdout).decode()
+
+
+def refusal(*arguments, **options):
+    return run(*arguments, **options, status=1)
+
+
 def events(response):
     """The (name, data) of each server-sent event, as it arrives."""
     assert response.status_code == 200, response.text

@@ -64,6 +64,15 @@ def stalled_pull(hub, models):
             process.kill()
 
 
+@pytest.mark.parametrize(("original", "borrows"), [("origin/widget", True), ("origin/base", False)])
+def test_a_conversion_takes_its_pooling_from_an_original_of_the_same_name(hub, tmp_path, original, borrows):
+    pooling = {"modules.json": b"[]", "1_Pooling/config.json": b"{}"}
+    files = {"model.onnx": b"", "config.json": json.dumps({"_name_or_path": original}).encode()}
+    hub.publish(REPO, files)
+    hub.publish(original, pooling | {"config.json": b"{}"})
+    assert_pulled(hub.pull(REPO, tmp_path), tmp_path, files | pooling if borrows else files)
+
+
 def test_the_model_and_its_side_files_land_in_the_default_folder(hub, tmp_path):
     result = hub.pull(REPO, None, XDG_DATA_HOME=str(tmp_path))
     assert_pulled(result, tmp_path / "portent/models")

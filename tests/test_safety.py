@@ -100,7 +100,7 @@ def test_asking_for_scores_with_no_classifier_is_an_error(start):
         ('\nsafety = "judge"', 'portent.toml line 2: unknown key "safety"'),
         ("safety_model = judge", "portent.toml line 1"),
         ('safety_model = "missing"', "cannot be used"),
-        ('safety_model = "../minilm"', "one row of finite logits"),
+        ('safety_model = "../minilm"', "a row of logits"),
     ],
 )
 def test_a_model_is_not_served_without_the_classifier_that_it_names(tmp_path, smollm, minilm, toml, words):

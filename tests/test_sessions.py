@@ -34,11 +34,11 @@ def test_a_chat_answer_is_what_transformers_gives(start):
 def test_greedy_text_is_libllamas_on_either_decoder(tmp_path, quantize, options, decoder):
     gguf = tiny_gguf(tmp_path / "tiny", quantize, **options)
     with serve(tmp_path) as client, LlamaReference(gguf) as reference:
-        assert f"decoder: {decoder}" in client.server.log
         agreed = 0
         for text in TEXTS:
             expected = reference.generate(reference.tokenize(text, add_special=True), 4)
             agreed += client.session("tiny").answer(text, 4) == expected["text"]
+        assert f"decoder: {decoder}" in client.server.log
     assert agreed >= len(TEXTS) - 2  # Random weights leave near ties, which rounding may settle either way.
 
 

@@ -23,10 +23,11 @@ struct Limits {
   size_t max_instances = 100'000;
   size_t max_elements = 64 * kMiB;  // In one tensor.
   size_t max_strings = 4 * kMiB;    // In one tensor.
+  size_t max_pixels = 128 * kMiB;   // In one image.
   size_t max_queued = 1024;         // Requests waiting for one model.
   std::chrono::milliseconds predict_timeout = std::chrono::seconds(60);
 
-  size_t max_text_bytes = 4 * kMiB;  // In one call on a session.
+  size_t max_text_bytes = 4 * kMiB;  // In one call on a session, or one instance.
   size_t max_sessions = 10'000;
   size_t kv_cache_bytes = 2 * kGiB;        // For one language model.
   size_t language_model_bytes = SIZE_MAX;  // The files of all the language models in memory.

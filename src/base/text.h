@@ -13,6 +13,11 @@ bool IsUtf8(std::string_view text);
 // The same text, with U+FFFD in place of each byte that is not part of a character.
 std::string ToValidUtf8(std::string_view text);
 
+std::string_view WithoutByteOrderMark(std::string_view text);
+
+// Without the ASCII spaces, tabs and line breaks at its ends.
+std::string_view Trimmed(std::string_view text);
+
 // A caller's text made fit for a message: quoted, escaped, and cut with an ellipsis if it is long.
 std::string Quoted(std::string_view text);
 

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "catalog/hub/names.h"
-#include "catalog/model_settings.h"
+#include "features/settings.h"
 #include "predict/onnx_engine.h"
 #include "predict/probes.h"
 
@@ -32,12 +32,14 @@ Result<std::shared_ptr<SafetyClassifier>> LoadSafetyClassifier(const fs::path& n
 
 Result<std::shared_ptr<SafetyClassifier>> ChooseSafetyClassifier(const fs::path& folder, const LoadOptions& options) {
   fs::path name = options.safety_model;
-  if (const auto own = PORTENT_TRY(ReadModelSettings(folder)).safety_model) {
+  std::string own;
+  PORTENT_TRY(PORTENT_TRY(Settings::Read(folder))["safety_model"].Into(own));
+  if (!own.empty()) {
     std::error_code unreadable;
-    if (options.confined && !IsContainedPath(own->native())) {
-      return Fail(Code::kInvalid, "portent.toml may not name the safety model {:?}, outside its folder", own->string());
+    if (options.confined && !IsContainedPath(own)) {
+      return Fail(Code::kInvalid, "portent.toml may not name the safety model {:?}, outside its folder", own);
     }
-    name = options.own_project || fs::exists(folder / *own, unreadable) ? folder / *own : options.models / *own;
+    name = options.own_project || fs::exists(folder / own, unreadable) ? folder / own : options.models / own;
   }
   if (name.empty() || options.trial) return nullptr;
   return LoadSafetyClassifier(name, options).transform_error([&](const Error& error) {
@@ -54,12 +56,15 @@ Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) try {
     return LanguageModel::Load(file.path, {decoder, options.limits.max_queued, std::move(safety)});
   }
   auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
+  Pipeline pipeline = PORTENT_TRY(Pipeline::Load(engine->signature(), file.path.parent_path()));
   WarmUp(*engine);
-  return std::make_shared<Predictor>(std::move(engine),
+  return std::make_shared<Predictor>(std::move(engine), std::move(pipeline),
                                      Predictor::Options{options.limits.max_queued, options.post_nearby,
                                                         std::min<size_t>(options.threads, 4), options.metrics});
 } catch (const std::bad_alloc&) {
   return Fail(Code::kUnavailable, "there is not enough memory for it");
+} catch (const fs::filesystem_error& error) {
+  return Fail(Code::kInvalid, "cannot read {:?}: {}", error.path1().filename().string(), error.code().message());
 }
 
 Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const fs::path& name, const LoadOptions& options) {
@@ -92,8 +97,11 @@ std::vector<std::string> Describe(const Model& model) {
   };
   add("input", predictor.signature().inputs);
   add("output", predictor.signature().outputs);
+  lines.append_range(predictor.pipeline().Describe());
   lines.emplace_back(predictor.IsOnGpu() ? "on the GPU, through CUDA" : "on the CPU");
-  lines.emplace_back(predictor.shares_runs() ? "waiting requests share a run" : "each request runs by itself");
+  lines.emplace_back(predictor.shares_runs()  ? "waiting requests share a run"
+                     : predictor.pads_texts() ? "waiting texts share a run"
+                                              : "each request runs by itself");
   return lines;
 }
 

@@ -34,7 +34,7 @@ Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const std::filesystem::
 // Empty for a failure that the specification has no value for.
 std::optional<LoadModelResult> ToLoadModelResult(const Error& error);
 
-// A line for each input and output, or the decoder and its context.
+// A line for each input, output and step of processing, or the decoder and its context.
 std::vector<std::string> Describe(const Model& model);
 
 }  // namespace portent

@@ -4,7 +4,8 @@
 #include <fstream>
 #include <ranges>
 
-#include "catalog/model_settings.h"
+#include "features/pipeline.h"
+#include "features/settings.h"
 #include "predict/onnx_external.h"
 
 namespace portent {
@@ -12,8 +13,9 @@ namespace portent {
 Stamp::Stamp(const ModelFile& model) {
   const auto add = [&](const std::filesystem::path& file) { marks_[file] = MarkOf(file); };
   add(model.path);
-  for (const std::string_view name : kSideFiles) add(model.path.parent_path() / name);
+  add(model.path.parent_path() / Settings::kFile);
   if (std::error_code gone; model.kind != ModelKind::kTensor || !is_regular_file(model.path, gone)) return;
+  std::ranges::for_each(PipelineFiles(model.path.parent_path()), add);
   std::ifstream graph(model.path, std::ios::binary);
   for (const std::string& name : ExternalDataFiles(graph).value_or({})) add(model.path.parent_path() / name);
 }

@@ -16,6 +16,7 @@ using Command = std::function<Result<void>()>;
 // Each declares its flags on `app`, the subcommand, and returns the work to run if it is chosen.
 Command DefineServe(CLI::App& app);
 Command DefinePull(CLI::App& app);
+Command DefinePredict(CLI::App& app);
 Command DefineChat(CLI::App& app);
 Command DefineInspect(CLI::App& app);
 Command DefineBench(CLI::App& app);

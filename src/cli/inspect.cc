@@ -1,7 +1,37 @@
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/url/encode.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
+
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "formats/example_request.h"
 
 namespace portent {
+namespace {
+
+// For a server with the default flags, whose folder holds the model.
+std::string RequestToPaste(const std::filesystem::path& given, const Model& model) {
+  std::error_code unreadable;
+  const std::filesystem::path name = is_regular_file(given, unreadable) ? given.stem()
+                                     : is_directory(given, unreadable)  ? canonical(given, unreadable).filename()
+                                                                        : given;
+  const auto post = [](const std::string& path, const std::string& body) {
+    return fmt::format("curl localhost:8080{} -d '{}'", path, boost::replace_all_copy(body, "'", R"('\'')"));
+  };
+  const auto* predictor = std::get_if<std::shared_ptr<Predictor>>(&model);
+  if (predictor == nullptr) return post("/v1/chat/completions", ExampleChatRequest(name.native()));
+  const std::string path =
+      fmt::format("/v1/models/{}:predict", boost::urls::encode(name.native(), boost::urls::unreserved_chars));
+  const Pipeline& pipeline = (*predictor)->pipeline();
+  if (pipeline.image && pipeline.graph.inputs.size() == 1) {
+    return fmt::format("curl localhost:8080{} --data-binary @photo.jpg", path);
+  }
+  return post(path, ExampleRequest(pipeline).value_or("@request.json"));
+}
+
+}  // namespace
 
 Command DefineInspect(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
@@ -12,7 +42,7 @@ Command DefineInspect(CLI::App& app) {
     options.trial = !trial->empty();
     const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, options.models));
     const Model model = PORTENT_TRY(LoadModel(file, options));
-    for (const std::string& line : Describe(model)) fmt::println("{}", line);
+    fmt::println("{}\n\n{}", fmt::join(Describe(model), "\n"), RequestToPaste(flags->model, model));
     return {};
   };
 }

@@ -19,9 +19,10 @@ int main(int argc, char** argv) {
   };
   add("serve", "Serve a folder of models, or one model file", portent::DefineServe);
   add("pull", "Fetch a model from Hugging Face", portent::DefinePull);
+  add("predict", "Run an ONNX model on images, CSV rows, texts or JSON instances", portent::DefinePredict);
   add("chat", "Talk to a language model in the terminal", portent::DefineChat);
   add("bench", "Time a language model, and give this machine's performance class", portent::DefineBench);
-  add("inspect", "Show what a model takes and returns, or which decoder runs it", portent::DefineInspect);
+  add("inspect", "Show what a model takes and returns, and a request for it", portent::DefineInspect);
   add("keys", "Add, list and revoke API keys", portent::DefineKeys);
 
   try {

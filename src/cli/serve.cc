@@ -152,6 +152,7 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
   add("--max-buffered-mb", limits.max_buffered_bytes, kMiB, "All the bodies in flight");
   add("--max-connections", limits.max_connections, size_t{1}, "Open connections");
   add("--max-instances", limits.max_instances, size_t{1}, "Instances in one request");
+  add("--max-pixels", limits.max_pixels, size_t{1}, "Pixels in one image");
   add("--max-queued", limits.max_queued, size_t{1}, "Requests waiting for one model");
   add("--max-sessions", limits.max_sessions, size_t{1}, "Sessions");
   add("--kv-cache-mb", limits.kv_cache_bytes, kMiB, "The KV cache of one language model");

@@ -1,163 +1,86 @@
 #include "formats/cloud_ml.h"
 
-#include <algorithm>
-#include <ranges>
-
+#include "formats/json_record.h"
 #include "formats/named_inputs.h"
-#include "tensor/json_reader.h"
-#include "tensor/json_writer.h"
 
 namespace portent {
 namespace {
 
-// A larger batch is no faster on a CPU, and the model's working memory grows with it: linearly for fixed shapes, but
-// often with the square of an axis that is left open, such as a text's length.
-constexpr size_t kMostStackedElements = size_t{1} << 20;
-constexpr size_t kMostStackedOpenElements = size_t{1} << 14;
-
-bool HasOpenRows(const TensorSpec& spec) {
-  return !spec.shape || std::ranges::contains(*spec.shape | std::views::drop(1), kAnySize);
-}
-
-// Whether an instance can only be a row. If rows can't affect each other and all have one shape, a whole tensor
-// offers nothing that a list of instances doesn't, and is far more likely a bracket too many.
-bool TakesOnlyRows(const TensorSpec& spec, const Signature& model) {
-  return model.independent_rows && !HasOpenRows(spec) && spec.shape->size() > 1;
-}
-
-std::unexpected<Error> RejectShape(const Tensor& tensor, const TensorSpec& spec, const Place& place) {
-  const auto describe = [](ShapeView shape) {
-    return shape.empty() ? "a single value" : fmt::format("of shape {}", Describe(shape));
-  };
-  const ShapeView wanted = ShapeView(*spec.shape).subspan(spec.has_batch_axis ? 1 : 0);
-  return place.Reject("must be {}, but is {} (input {} is {})", describe(wanted), describe(tensor.shape),
-                      Quoted(spec.name), Describe(spec));
-}
-
-// Gives a row its batch axis and returns true, or leaves a whole tensor as it is and returns false.
-Result<bool> AddBatchAxis(Tensor& tensor, const TensorSpec& spec, const Signature& model, const Place& place) {
-  if (tensor.form != Form::kDense) return false;
-  if (spec.has_batch_axis && spec.Admits(tensor.shape, 1)) {
-    tensor.shape.insert(tensor.shape.begin(), 1);
-    return true;
+// "parameters" may come after the instances, so it gets a pass of its own. Others in it are the caller's business.
+Result<Wishes> ReadWishes(json::object& root, const Pipeline& model) {
+  Wishes wishes;
+  if (!model.text && !model.head) return wishes;
+  const Place place("parameters");
+  for (json::field field : root) {
+    if (field.unescaped_key().value() != "parameters" || !IsObject(field.value())) continue;
+    for (json::field wish : field.value().get_object()) {
+      const std::string_view name = wish.unescaped_key();
+      if (name == "truncate") PORTENT_TRY(Read({wish.value(), place[name]}, wishes.truncate));
+      if (name == "top_k") PORTENT_TRY(Read({wish.value(), place[name]}, wishes.top_k));
+    }
   }
-  // A table's column is [?, 1], and its cell is naturally sent bare.
-  if (spec.has_batch_axis && tensor.shape.empty() && spec.shape->size() == 2 && spec.shape->back() == 1) {
-    tensor.shape = {1, 1};
-    return true;
-  }
-  if (spec.Admits(tensor.shape) && !TakesOnlyRows(spec, model)) return false;
-  return RejectShape(tensor, spec, place);
+  root.reset().value();
+  return wishes;
 }
-
-Result<Batch> ReadInstance(json::value instance, const Signature& model, const Place& place, const Limits& limits) {
-  size_t rows_read = 0;
-  const auto read = [&](json::value value, const TensorSpec& spec, const Place& at) -> Result<Tensor> {
-    Tensor tensor = PORTENT_TRY(ReadTensor(value, spec, at, limits));
-    if (PORTENT_TRY(AddBatchAxis(tensor, spec, model, at))) ++rows_read;
-    return tensor;
-  };
-
-  Batch batch{PORTENT_TRY(ReadInputs(instance, model, place, read))};
-  batch.rows = rows_read > 0 ? 1 : 0;
-  return batch;
-}
-
-void WritePrediction(const Batch& batch, size_t row, const Signature& model, std::string_view binary_key, Bytes& out) {
-  WriteOutputs(batch.tensors, model, binary_key, out,
-               [&](const Tensor& tensor, const TensorSpec& spec, BinaryStrings binary) {
-                 if (batch.rows > 0 && spec.has_batch_axis && !tensor.shape.empty() &&
-                     std::cmp_equal(tensor.shape[0], batch.rows)) {
-                   WriteRow(tensor, row, binary, out);
-                 } else {
-                   WriteTensor(tensor, binary, out);
-                 }
-               });
-}
-
-class CloudMl final : public JsonCodec {
- public:
-  CloudMl(Bytes body, std::string_view binary_key) : JsonCodec(std::move(body)), binary_key_(binary_key) {}
-
-  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
-    return DecodeInstances(TakeBody(), model, limits);
-  }
-  Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
-    return {EncodePredictions(outputs, answerer.signature, binary_key_)};
-  }
-
- private:
-  const std::string_view binary_key_;
-};
 
 }  // namespace
 
-std::unique_ptr<Codec> CloudMlCodec(Bytes body, std::string_view binary_key) {
-  return std::make_unique<CloudMl>(std::move(body), binary_key);
+Result<Batches> CloudMl::ReadInstances(json::value list) {
+  if (!IsList(list)) return Fail(Code::kInvalid, R"("instances" must be a list, with an entry for each instance)");
+  const Place place("instances");
+  for (json::value instance : list.get_array()) PORTENT_TRY(instances_->Add(instance, place[instances_->count()]));
+  if (instances_->count() == 0) return Fail(Code::kInvalid, R"("instances" is empty; send at least one instance)");
+  return instances_->TakeBatches();
 }
 
-Result<Batches> ReadInstances(json::value list, const Signature& model, const Limits& limits) {
-  if (!IsList(list)) return Fail(Code::kInvalid, R"("instances" must be a list, with an entry for each instance)");
-  const bool open_rows = std::ranges::any_of(model.inputs, HasOpenRows);
-  const size_t most_stacked = open_rows ? kMostStackedOpenElements : kMostStackedElements;
-  const auto joins = [&](const Batch& last, const Batch& next) {
-    return model.stacks && last.rows > 0 && next.rows > 0 && CanStack(last.tensors, next.tensors) &&
-           HasRows(last.tensors, last.rows) && HasRows(next.tensors, 1) && CountElements(last.tensors) < most_stacked;
-  };
-
-  const Place place("instances");
-  Batches batches;
-  size_t count = 0;
-  for (json::value instance : list.get_array()) {
-    if (count == limits.max_instances) {
-      return Fail(Code::kTooLarge, "there are more than {} instances; send them in several requests", count);
-    }
-    Batch next = PORTENT_TRY(ReadInstance(instance, model, place[count], limits));
-    if (count++ > 0 && joins(batches.back(), next)) {
-      Stack(batches.back().tensors, next.tensors);
-      ++batches.back().rows;
-    } else {
-      batches.push_back(std::move(next));
-    }
+Result<Batches> CloudMl::ReadOther(std::string_view key, json::value value, const Target& target) {
+  if (key != "signature_name") {
+    return Fail(Code::kInvalid, "the body has the unknown field {}; {}", Quoted(key), usage());
   }
-  if (batches.empty()) return Fail(Code::kInvalid, R"("instances" is empty; send at least one instance)");
+  return SkipValue(value, target.limits).transform([] { return Batches(); });
+}
+
+Result<Batches> CloudMl::ReadObject(json::object& root, const Target& target) {
+  instances_.emplace(target, PORTENT_TRY(ReadWishes(root, target.model)));
+  Batches batches;
+  for (json::field field : root) {
+    const std::string_view key = field.unescaped_key();
+    if (key == "parameters") {
+      PORTENT_TRY(SkipValue(field.value(), target.limits));
+      continue;
+    }
+    Batches read =
+        PORTENT_TRY(key == "instances" ? ReadInstances(field.value()) : ReadOther(key, field.value(), target));
+    if (read.empty()) continue;
+    if (!batches.empty()) return Fail(Code::kInvalid, "the body gives its inputs twice; {}", usage());
+    batches = std::move(read);
+  }
+  if (batches.empty()) return Fail(Code::kInvalid, R"(the body lacks "instances"; {})", usage());
   return batches;
 }
 
-Result<Batches> DecodeInstances(const Bytes& body, const Signature& model, const Limits& limits) {
+Result<Batches> CloudMl::Decode(const Target& target) {
+  const Bytes body = TakeBody();
+  if (!body.view().starts_with('{') && !ImageKind(body.view()).empty()) {
+    PORTENT_TRY(instances_.emplace(target, Wishes{}).AddImage(body.view(), {}, Place("the body")));
+    return instances_->TakeBatches();
+  }
   Batches batches;
-  PORTENT_TRY(ReadJsonObject(body, limits, [&](json::object& root) -> Result<void> {
-    for (json::field field : root) {
-      const std::string_view key = field.unescaped_key();
-      if (key == "instances") {
-        if (!batches.empty()) return Fail(Code::kInvalid, R"("instances" is given twice)");
-        batches = PORTENT_TRY(ReadInstances(field.value(), model, limits));
-      } else if (key == "signature_name" || key == "parameters") {
-        PORTENT_TRY(SkipValue(field.value(), limits));
-      } else {
-        return Fail(Code::kInvalid, R"(the body has the unknown field {}; send {{"instances": [...]}})", Quoted(key));
-      }
-    }
-    if (batches.empty()) return Fail(Code::kInvalid, R"(the body lacks "instances"; send {{"instances": [...]}})");
+  PORTENT_TRY(ReadJsonObject(body, target.limits, [&](json::object& root) -> Result<void> {
+    batches = PORTENT_TRY(ReadObject(root, target));
     return {};
   }));
   return batches;
 }
 
-Bytes EncodePredictions(const Batches& outputs, const Signature& model, std::string_view binary_key) {
-  size_t elements = 0;
-  for (const Batch& batch : outputs) elements += CountElements(batch.tensors);
-  Bytes out = RoomFor(elements);
+Encoded CloudMl::Encode(const Batches& outputs, const Answerer& /*answerer*/) {
+  Bytes out = RoomFor(CountElements(outputs));
   out.Append(R"({"predictions":[)");
-  for (const Batch& batch : outputs) {
-    for (size_t row = 0; row < batch.instances(); ++row) {
-      WritePrediction(batch, row, model, binary_key, out);
-      out.Append(',');
-    }
-  }
+  instances_->WritePredictions(outputs, binary_key_, ',', out);
   Close(']', out);
+  instances_->WriteTruncated(out);
   out.Append('}');
-  return out;
+  return {std::move(out)};
 }
 
 }  // namespace portent

@@ -16,15 +16,18 @@ Signature Identity(DType dtype) {
 }
 
 Result<Batches> Decode(DType dtype, std::string_view body, const Limits& limits = {}) {
-  return DecodeInstances(Bytes(body), Identity(dtype), limits);
+  return CloudMl(Bytes(body), "b64").Decode({{Identity(dtype)}, limits, {}});
 }
 
 RC_GTEST_PROP(InstancesCodec, RaggedIntegersComeBackAsTheyWent, ()) {
   const auto rows = *rc::gen::nonEmpty<std::vector<std::vector<int64_t>>>();
   std::string list = fmt::format("{}", rows);
   std::erase(list, ' ');
-  const Batches batches = Decode(DType::kInt64, fmt::format(R"({{"instances":{}}})", list)).value();
-  const Bytes reply = EncodePredictions(batches, Identity(DType::kInt64), "b64");
+  const Pipeline model{Identity(DType::kInt64)};
+  const Limits limits;
+  const Patience patience;
+  CloudMl codec(Bytes(fmt::format(R"({{"instances":{}}})", list)), "b64");
+  const Bytes reply = codec.Encode(codec.Decode({model, limits, patience}).value(), {"", "", model.graph}).body;
   RC_ASSERT(std::string(reply.view()) == fmt::format(R"({{"predictions":{}}})", list));
 }
 

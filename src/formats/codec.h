@@ -2,10 +2,9 @@
 
 #include <memory>
 
-#include "base/error.h"
+#include "base/clock.h"
 #include "base/limits.h"
-#include "tensor/batch.h"
-#include "tensor/signature.h"
+#include "features/pipeline.h"
 
 namespace portent {
 
@@ -29,6 +28,13 @@ struct Answerer {
   std::span<const std::string> all_versions{};  // Those that serve; given only for metadata.
 };
 
+// What a request is decoded for. Each outlives the codec's last call.
+struct Target {
+  const Pipeline& model;
+  const Limits& limits;
+  const Patience& patience;
+};
+
 // One prediction request in some wire format, and the way back to its reply. Decode and then Encode are called once.
 class Codec {
  public:
@@ -39,7 +45,7 @@ class Codec {
   [[nodiscard]] virtual bool writes_text() const { return true; }
 
   // A fault in the values is kRejected; one in the request as a whole is kInvalid. Frees the request.
-  virtual Result<Batches> Decode(const Signature& model, const Limits& limits) = 0;
+  virtual Result<Batches> Decode(const Target& target) = 0;
   virtual Encoded Encode(const Batches& outputs, const Answerer& answerer) = 0;
 };
 

@@ -32,7 +32,7 @@ constexpr Sample kSamples[] = {
 TEST(Codecs, EachReadsTheSameTensorFromItsOwnSpelling) {
   for (const Sample& sample : kSamples) {
     const Batches inputs =
-        sample.make(Bytes(sample.body))->Decode(Identity(DType::kFloat32, {kAnySize, kAnySize}), {}).value();
+        sample.make(Bytes(sample.body))->Decode({{Identity(DType::kFloat32, {kAnySize, kAnySize})}, {}, {}}).value();
     const Tensor& tensor = inputs.at(0).tensors.at(0);
     EXPECT_EQ(tensor.shape, Shape({2, 2})) << sample.body;
     EXPECT_TRUE(std::ranges::equal(tensor.elements<float>(), std::array{1.F, 2.5F, -300.F, 4.F})) << sample.body;
@@ -46,7 +46,7 @@ RC_GTEST_PROP(Codecs, ADamagedBodyIsReadWholeOrRefusedWithAReason, ()) {
       body[*rc::gen::inRange<size_t>(0, body.size())] = *rc::gen::elementOf(std::string("[]{},:\"\\ 0e-\xff"));
     }
     const Result<Batches> inputs =
-        sample.make(Bytes(body))->Decode(Identity(DType::kFloat32, {kAnySize, kAnySize}), {});
+        sample.make(Bytes(body))->Decode({{Identity(DType::kFloat32, {kAnySize, kAnySize})}, {}, {}});
     RC_ASSERT((inputs ? CountElements((*inputs)[0].tensors[0].shape) == (*inputs)[0].tensors[0].size()
                       : !inputs.error().message.empty()));
   }

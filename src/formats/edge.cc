@@ -120,7 +120,10 @@ Result<Tensors> ReadTensors(json::value input, const Settings& settings, const S
   const Place place("input");
   if (IsObject(input)) {
     if (settings.input_format == kOrdered) return place.Expected(R"(a list, for "orderedArray")", input);
-    return ReadNamedInputs(input.get_object(), model, place, read);
+    return ReadNamedInputs(input.get_object(), model, place, read,
+                           [&](std::string_view name, json::value& /*value*/) -> Result<std::optional<size_t>> {
+                             return RejectUnknownInput(name, model, place);
+                           });
   }
   if (settings.input_format == kNamed) return place.Expected(R"(an object, for "namedObject")", input);
 
@@ -156,7 +159,9 @@ class Edge final : public JsonCodec {
  public:
   using JsonCodec::JsonCodec;
 
-  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
+  Result<Batches> Decode(const Target& target) override {
+    const Signature& model = target.model.graph;
+    const Limits& limits = target.limits;
     Tensors inputs;
     PORTENT_TRY(ReadJsonObject(TakeBody(), limits, [&](json::object& root) -> Result<void> {
       const Settings settings = PORTENT_TRY(ReadSettings(root));

@@ -13,6 +13,10 @@ Result<void> CheckNoneMissing(const Tensors& inputs, const Signature& model, con
   return {};
 }
 
+std::unexpected<Error> RejectUnknownInput(std::string_view name, const Signature& model, const Place& place) {
+  return place.Reject("names the unknown input {}; the inputs are {}", Quoted(name), model.InputNames());
+}
+
 bool IsBareValue(json::object& object, const TensorSpec& spec) {
   if (spec.form != Form::kKeyed && spec.dtype != DType::kString) return false;
   bool bare = spec.form == Form::kKeyed;

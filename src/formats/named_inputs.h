@@ -17,20 +17,20 @@ Result<void> CheckNoneMissing(const Tensors& inputs, const Signature& model, con
 // For a model with one input, an object may be that input's own value: a map, or bytes as base64.
 bool IsBareValue(json::object& object, const TensorSpec& spec);
 
+std::unexpected<Error> RejectUnknownInput(std::string_view name, const Signature& model, const Place& place);
+
 // Reads an object that has a field for each of the model's inputs, in any order. `read(value, spec, place)` returns the
-// Result<Tensor> for one field. Other fields are errors, unless `skip_others` gives the limits to skip them under.
-template <class Read>
+// Result<Tensor> for one field. For any other, `other(name, value)` fails, or gives the input that it stands for, or
+// reads it and gives none.
+template <class Read, class Other>
 Result<Tensors> ReadNamedInputs(json::object object, const Signature& model, const Place& place, Read read,
-                                const Limits* skip_others = nullptr) {
+                                Other other) {
   Tensors inputs(model.inputs.size(), Tensor{.form = Form::kAbsent});
   for (json::field field : object) {
     const std::string_view name = field.unescaped_key();
-    const auto index = model.FindInput(name);
-    if (!index && skip_others != nullptr) {
-      PORTENT_TRY(SkipValue(field.value(), *skip_others));
-      continue;
-    }
-    if (!index) return place.Reject("names the unknown input {}; the inputs are {}", Quoted(name), model.InputNames());
+    std::optional<size_t> index = model.FindInput(name);
+    if (!index) index = PORTENT_TRY(other(name, field.value()));
+    if (!index) continue;
     if (inputs[*index].form != Form::kAbsent) return place[name].Reject("is given twice");
     inputs[*index] = PORTENT_TRY(read(field.value(), model.inputs[*index], place[name]));
   }
@@ -39,14 +39,13 @@ Result<Tensors> ReadNamedInputs(json::object object, const Signature& model, con
 }
 
 // The same, but a model's only input may also be given bare.
-template <class Read>
-Result<Tensors> ReadInputs(json::value value, const Signature& model, const Place& place, Read read,
-                           const Limits* skip_others = nullptr) {
+template <class Read, class Other>
+Result<Tensors> ReadInputs(json::value value, const Signature& model, const Place& place, Read read, Other other) {
   const bool has_one = model.inputs.size() == 1;
   if (IsObject(value)) {
     json::object object = value.get_object();
     if (!has_one || !IsBareValue(object, model.inputs[0])) {
-      return ReadNamedInputs(object, model, place, read, skip_others);
+      return ReadNamedInputs(object, model, place, read, other);
     }
   } else if (!has_one) {
     return place.Expected(fmt::format("an object with the inputs {}", model.InputNames()), value);
@@ -62,18 +61,15 @@ Result<Batches> WholeTensors(Tensors inputs, const Signature& model);
 // An empty reply with room for so many numbers.
 Bytes RoomFor(size_t elements);
 
-// Writes a lone output bare, and several as an object. `write(tensor, spec, binary)` writes the value of one.
+// Writes a lone output bare, or else each as a field followed by a comma. `write(tensor, spec, binary)` writes a value.
 template <class Write>
-void WriteOutputs(const Tensors& outputs, const Signature& model, std::string_view binary_key, Bytes& out,
+void WriteOutputs(const Tensors& outputs, const Signature& model, bool named, std::string_view binary_key, Bytes& out,
                   Write write) {
-  const bool named = model.outputs.size() != 1;
-  if (named) out.Append('{');
   for (const auto& [tensor, spec] : std::views::zip(outputs, model.outputs)) {
     if (named) WriteKey(spec.name, out);
     write(tensor, spec, BinaryStrings{binary_key, spec.name.ends_with("_bytes")});
     if (named) out.Append(',');
   }
-  if (named) Close('}', out);
 }
 
 }  // namespace portent

@@ -45,7 +45,7 @@ InferInputs::InferInputs(const Signature& model, const Limits& limits)
 Result<const TensorSpec*> InferInputs::Declare(std::string_view name, std::string_view datatype, ShapeView shape,
                                                const Place& place) {
   const auto index = model_.FindInput(name);
-  if (!index) return place.Reject("names the unknown input {}; the inputs are {}", Quoted(name), model_.InputNames());
+  if (!index) return RejectUnknownInput(name, model_, place);
   const TensorSpec& spec = model_.inputs[*index];
   if (inputs_[*index].form != Form::kAbsent) return place.Reject("gives the input {} a second time", Quoted(name));
   if (spec.form != Form::kDense) {

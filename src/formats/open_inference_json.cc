@@ -89,7 +89,9 @@ class OpenInference final : public Codec {
                                 [this](const InferOutputs::Wanted& wanted) { return IsBinary(wanted); });
   }
 
-  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
+  Result<Batches> Decode(const Target& target) override {
+    const Signature& model = target.model.graph;
+    const Limits& limits = target.limits;
     if (json_size_ > body_.size()) {
       return Fail(Code::kInvalid, "Inference-Header-Content-Length is {}, but the whole body has {} bytes", json_size_,
                   body_.size());

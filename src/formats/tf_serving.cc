@@ -17,49 +17,39 @@ Result<Tensors> ReadColumns(json::value inputs, const Signature& model, const Li
     if (tensor.form != Form::kDense || spec.Admits(tensor.shape)) return tensor;
     return at.Reject("has shape {}, but input {} is {}", Describe(tensor.shape), Quoted(spec.name), Describe(spec));
   };
-  return ReadInputs(inputs, model, Place("inputs"), read, &limits);
+  const auto skip = [&](std::string_view /*name*/, json::value& value) {
+    return SkipValue(value, limits).transform([] { return std::optional<size_t>(); });
+  };
+  return ReadInputs(inputs, model, Place("inputs"), read, skip);
 }
 
-class TfServing final : public JsonCodec {
+// Its rows are Cloud ML's instances.
+class TfServing final : public CloudMl {
  public:
-  using JsonCodec::JsonCodec;
-
-  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
-    constexpr std::string_view kUsage = R"(the body must have "instances" or "inputs", and not both)";
-    Batches batches;
-    PORTENT_TRY(ReadJsonObject(TakeBody(), limits, [&](json::object& root) -> Result<void> {
-      for (json::field field : root) {
-        const std::string_view key = field.unescaped_key();
-        if (key != "instances" && key != "inputs") {
-          PORTENT_TRY(SkipValue(field.value(), limits));
-          continue;
-        }
-        if (!batches.empty()) return Fail(Code::kInvalid, "{}", kUsage);
-        columnar_ = key == "inputs";
-        batches = PORTENT_TRY(columnar_ ? WholeTensors(PORTENT_TRY(ReadColumns(field.value(), model, limits)), model)
-                                        : ReadInstances(field.value(), model, limits));
-      }
-      return {};
-    }));
-    if (batches.empty()) return Fail(Code::kInvalid, "{}", kUsage);
-    return batches;
-  }
+  explicit TfServing(Bytes body) : CloudMl(std::move(body), "b64") {}
 
   Encoded Encode(const Batches& outputs, const Answerer& answerer) override {
-    if (!columnar_) return {EncodePredictions(outputs, answerer.signature, "b64")};
+    if (!outputs[0].whole) return CloudMl::Encode(outputs, answerer);
     const Tensors& tensors = outputs[0].tensors;
+    const bool named = tensors.size() != 1;
     Bytes out = RoomFor(CountElements(tensors));
-    out.Append(R"({"outputs":)");
-    WriteOutputs(tensors, answerer.signature, "b64", out,
+    out.Append(named ? R"({"outputs":{)" : R"({"outputs":)");
+    WriteOutputs(tensors, answerer.signature, named, "b64", out,
                  [&](const Tensor& tensor, const TensorSpec& /*spec*/, BinaryStrings binary) {
                    WriteTensor(tensor, binary, out);
                  });
+    if (named) Close('}', out);
     out.Append('}');
     return {std::move(out)};
   }
 
  private:
-  bool columnar_ = false;
+  Result<Batches> ReadOther(std::string_view key, json::value value, const Target& target) override {
+    if (key != "inputs") return SkipValue(value, target.limits).transform([] { return Batches(); });
+    return WholeTensors(PORTENT_TRY(ReadColumns(value, target.model.graph, target.limits)), target.model.graph);
+  }
+
+  [[nodiscard]] std::string_view usage() const override { return R"(send "instances" or "inputs", and not both)"; }
 };
 
 Json DescribeTensors(const std::vector<TensorSpec>& specs) {

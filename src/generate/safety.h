@@ -2,8 +2,7 @@
 
 #include <mutex>
 
-#include "features/classifier_settings.h"
-#include "features/text/text_tokenizer.h"
+#include "features/pipeline.h"
 #include "predict/engine.h"
 
 namespace portent {
@@ -24,16 +23,13 @@ class SafetyClassifier {
   // by a quarter, and each category gets its highest score. A window whose tokens are as in `windows` isn't run again.
   Result<Scores> Score(std::string_view text, Windows& windows, const Patience& patience);
 
-  [[nodiscard]] const std::vector<std::string>& categories() const { return settings_.labels; }
+  [[nodiscard]] const std::vector<std::string>& categories() const { return model_.head->labels; }
 
  private:
   SafetyClassifier() = default;
   Result<Scores> Run(std::span<const int32_t> text, const Patience& patience);
 
-  TextTokenizer tokenizer_;
-  ClassifierSettings settings_;
-  size_t window_ = 0;        // Tokens of text, without the special ones around it.
-  size_t fixed_length_ = 0;  // If the graph takes only one length.
+  Pipeline model_;
   std::mutex mutex_;
   std::unique_ptr<Engine> engine_;
 };

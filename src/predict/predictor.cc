@@ -1,18 +1,25 @@
 #include "predict/predictor.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "predict/probes.h"
+#include "predict/text_runs.h"
 
 namespace portent {
 namespace {
 
 constexpr auto kQuickRun = std::chrono::microseconds(150);
+constexpr size_t kMostSharedTexts = 256;
 
 }  // namespace
 
-Predictor::Predictor(std::unique_ptr<Engine> engine, Options options)
-    : engine_(std::move(engine)), options_(std::move(options)), shares_runs_(CanShareRuns(*engine_)) {}
+Predictor::Predictor(std::unique_ptr<Engine> engine, Pipeline pipeline, Options options)
+    : engine_(std::move(engine)),
+      pipeline_(std::move(pipeline)),
+      options_(std::move(options)),
+      shares_runs_(CanShareRuns(*engine_)),
+      pads_texts_(CanPadTexts(*engine_, pipeline_)) {}
 
 Predictor::~Predictor() {
   std::unique_lock lock(mutex_);
@@ -20,14 +27,14 @@ Predictor::~Predictor() {
 }
 
 Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
-  size_t elements = 0;
-  for (const Batch& batch : inputs) elements += CountElements(batch.tensors) + 1;
+  const size_t elements = CountElements(inputs) + inputs.size();
+  const bool is_texts = pads_texts_ && std::ranges::all_of(inputs, &Batch::prepared);
 
   const std::lock_guard lock(mutex_);
   if (queue_.size() >= options_.max_queued) {
     return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", queue_.size());
   }
-  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done), Clock::now()});
+  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done), Clock::now(), is_texts});
   if (!std::exchange(draining_, true)) Schedule(elements);
   return {};
 }
@@ -47,10 +54,10 @@ std::pair<size_t, size_t> Predictor::NextGroup() const {
   size_t elements = 0;
   for (const Request& request : queue_) {
     const Batch& batch = request.inputs[0];
-    rows += batch.rows;
-    const bool shares = shares_runs_ && request.inputs.size() == 1 && batch.rows > 0 && rows <= kMostSharedRows &&
+    rows += request.is_texts ? request.inputs.size() : batch.rows;
+    const bool stacks = shares_runs_ && request.inputs.size() == 1 && batch.rows > 0 && rows <= kMostSharedRows &&
                         HasRows(batch.tensors, batch.rows) && CanStack(batch.tensors, queue_[0].inputs[0].tensors);
-    if (!shares) break;
+    if (queue_[0].is_texts ? !request.is_texts || rows > kMostSharedTexts : request.is_texts || !stacks) break;
     ++count;
     elements += request.elements;
   }
@@ -67,7 +74,9 @@ void Predictor::Drain(bool nearby) {
   queue_.erase(queue_.begin(), end);
   lock.unlock();
 
-  if (group.size() == 1 || !RunShared(group)) {
+  if (group[0].is_texts) {
+    RunTexts(group);
+  } else if (group.size() == 1 || !RunShared(group)) {
     for (Request& request : group) request.done(RunAlone(request, nearby));
   }
   group.clear();
@@ -98,11 +107,57 @@ bool Predictor::RunShared(std::vector<Request>& group) {
   size_t first = 0;
   for (Request& request : group) {
     Batch& batch = request.inputs[0];
-    batch.tensors = SliceRows(*outputs, first, batch.rows);
+    Result<Batch> answer = pipeline_.Finish(batch, SliceRows(*outputs, first, batch.rows));
     first += batch.rows;
-    request.done(std::move(request.inputs));
+    if (answer) batch = *std::move(answer);
+    request.done(answer ? std::move(request.inputs) : RunAlone(request, /*nearby=*/false));
   }
   return true;
+}
+
+// Each request is answered as soon as its last text has run. If a run fails, those left go one by one.
+void Predictor::RunTexts(std::vector<Request>& group) {
+  struct Text {
+    size_t length, request, index;
+  };
+  std::vector<Text> texts;
+  std::vector<Batches> answers;
+  std::vector<size_t> left;
+  Patience longest = group.size() == 1 ? group[0].patience : Patience{Clock::time_point::min()};
+  for (const Request& request : group) {
+    for (size_t index = 0; index < request.inputs.size(); ++index) {
+      texts.push_back({request.inputs[index].tensors[0].size(), answers.size(), index});
+    }
+    left.push_back(answers.emplace_back(request.inputs.size()).size());
+    longest.deadline = std::max(longest.deadline, request.patience.deadline);
+  }
+  std::ranges::stable_sort(texts, {}, &Text::length);
+
+  const auto began = Clock::now();
+  std::span<const Text> rest = texts;
+  for (const size_t count : PlanRuns(texts | std::views::transform(&Text::length) | std::ranges::to<std::vector>())) {
+    std::vector<Text> wanted;
+    std::vector<const Tensors*> inputs;
+    for (const Text& text : std::exchange(rest, rest.subspan(count)).first(count)) {
+      if (!group[text.request].patience.Check()) continue;
+      wanted.push_back(text);
+      inputs.push_back(&group[text.request].inputs[text.index].tensors);
+    }
+    if (wanted.empty()) continue;
+    const auto start = Clock::now();
+    const Result<Batch> outputs = RunPadded(*engine_, pipeline_, inputs, longest);
+    if (!outputs) break;
+    CountRun(wanted.size(), start);
+    for (const auto& [row, text] : std::views::enumerate(wanted)) {
+      answers[text.request][text.index] = {.tensors = SliceRows(outputs->tensors, row, 1), .rows = 1, .prepared = true};
+      if (--left[text.request] > 0) continue;
+      if (options_.metrics) options_.metrics->queue.Add(began - group[text.request].queued);
+      group[text.request].done(std::move(answers[text.request]));
+    }
+  }
+  for (auto&& [request, unanswered] : std::views::zip(group, left)) {
+    if (unanswered > 0) request.done(RunAlone(request, /*nearby=*/false));
+  }
 }
 
 Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
@@ -127,8 +182,12 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> fir
   Result<Tensors> result = engine_->Run(batch.tensors, patience);
   const bool indivisible = batch.whole || batch.rows <= 1;
   if (result && (indivisible || HasRows(*result, batch.rows))) {
-    outputs.push_back({*std::move(result), batch.rows});
-    return {};
+    Result<Batch> answer = pipeline_.Finish(batch, *std::move(result));
+    if (answer) {
+      outputs.push_back(*std::move(answer));
+      return {};
+    }
+    result = std::unexpected(std::move(answer).error());
   }
   if (!result && result.error().code != Code::kRejected) return std::unexpected(result.error());
   if (indivisible) {
@@ -138,9 +197,16 @@ Result<void> Predictor::RunOrSplit(const Batch& batch, std::optional<size_t> fir
   const size_t part = result ? 1 : (batch.rows + 1) / 2;
   for (size_t row = 0; row < batch.rows; row += part) {
     const size_t count = std::min(part, batch.rows - row);
-    PORTENT_TRY(RunOrSplit({SliceRows(batch.tensors, row, count), count}, *first + row, patience, outputs));
+    PORTENT_TRY(RunOrSplit({.tensors = SliceRows(batch.tensors, row, count), .rows = count, .prepared = batch.prepared},
+                           *first + row, patience, outputs));
   }
   return {};
+}
+
+void Predictor::CountRun(size_t instances, Clock::time_point start) const {
+  if (!options_.metrics) return;
+  options_.metrics->runs.Add(Clock::now() - start);
+  options_.metrics->batch_rows.Observe(static_cast<double>(instances));
 }
 
 // Counts a run that has just ended, and learns from it which inputs are quick.
@@ -153,10 +219,7 @@ void Predictor::Record(std::span<const Request> served, Clock::time_point start)
     for (const Batch& batch : request.inputs) instances += batch.instances();
     if (options_.metrics) options_.metrics->queue.Add(start - request.queued);
   }
-  if (options_.metrics) {
-    options_.metrics->runs.Add(took);
-    options_.metrics->batch_rows.Observe(static_cast<double>(instances));
-  }
+  CountRun(instances, start);
   if (!options_.post_nearby || !engine_->HasSteadyCost()) return;
   quick_below_ =
       took < kQuickRun ? std::max(quick_below_.load(), elements + 1) : std::min(quick_below_.load(), elements);

@@ -7,13 +7,14 @@
 
 #include "base/metrics.h"
 #include "base/workers.h"
+#include "features/pipeline.h"
 #include "predict/engine.h"
-#include "tensor/batch.h"
 
 namespace portent {
 
 // Queues the requests for one model and runs them on a thread of its own, so that no model waits for another.
-// Requests that are already waiting share a run if that cannot change their answers. It never waits for more.
+// Requests that are already waiting share a run if that cannot change their answers, and texts share one even
+// though padding changes their rounding. It never waits for more.
 //
 // Threading: call Submit from any thread. `done` may run on any thread, never inside Submit, and must not block.
 class Predictor {
@@ -29,16 +30,18 @@ class Predictor {
     std::shared_ptr<ModelMetrics> metrics{};
   };
 
-  Predictor(std::unique_ptr<Engine> engine, Options options);
+  Predictor(std::unique_ptr<Engine> engine, Pipeline pipeline, Options options);
   // Waits for the requests under way.
   ~Predictor();
 
-  [[nodiscard]] const Signature& signature() const { return engine_->signature(); }
+  [[nodiscard]] const Signature& signature() const { return pipeline_.graph; }
+  [[nodiscard]] const Pipeline& pipeline() const { return pipeline_; }
   // For reading and writing this model's large bodies, away from the network's thread and from other models'.
   [[nodiscard]] Workers& codecs() { return codecs_; }
 
   [[nodiscard]] bool IsOnGpu() const { return engine_->IsOnGpu(); }
   [[nodiscard]] bool shares_runs() const { return shares_runs_; }
+  [[nodiscard]] bool pads_texts() const { return pads_texts_; }
 
   // On success `done` runs exactly once, even after a stop or a missed deadline, with the instances in order.
   // On failure (kBusy when the queue is full) it is left untouched.
@@ -51,19 +54,24 @@ class Predictor {
     Patience patience;
     Done done;
     Clock::time_point queued;
+    bool is_texts;
   };
 
   void Schedule(size_t elements);
   void Drain(bool nearby);
   [[nodiscard]] std::pair<size_t, size_t> NextGroup() const;
   bool RunShared(std::vector<Request>& group);
+  void RunTexts(std::vector<Request>& group);
   Result<Batches> RunAlone(const Request& request, bool nearby);
   Result<void> RunOrSplit(const Batch& batch, std::optional<size_t> first, const Patience* patience, Batches& outputs);
+  void CountRun(size_t instances, Clock::time_point start) const;
   void Record(std::span<const Request> served, Clock::time_point start);
 
   const std::unique_ptr<Engine> engine_;
+  const Pipeline pipeline_;
   const Options options_;
   const bool shares_runs_;
+  const bool pads_texts_;
 
   std::mutex mutex_;
   std::condition_variable drained_;

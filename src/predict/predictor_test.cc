@@ -48,7 +48,7 @@ class PredictorTest : public testing::Test {
     auto owned = std::make_unique<FakeEngine>();
     engine = owned.get();
     engine->drift = drift;
-    predictor.emplace(std::move(owned), Predictor::Options{max_queued});
+    predictor.emplace(std::move(owned), Pipeline{engine->signature()}, Predictor::Options{max_queued});
     Submit(kWaits);
     engine->waiting.acquire();
     engine->runs.clear();

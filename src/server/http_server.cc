@@ -24,6 +24,28 @@ constexpr auto kSweepIntervalWhenStopping = std::chrono::milliseconds(5);
 constexpr const char* kAsioSettings =
     "scheduler.concurrency_hint=1\nreactor.io_locking=0\nreactor.reset_edge_on_partial_read=1";
 
+constexpr auto kShortPause = std::chrono::microseconds(60);
+
+// Waking a thread takes longer than a small prediction, so while events come close together it polls for the next.
+// Each poll in vain doubles the run of short pauses that it takes to try again, as when a client shares the core.
+class Eagerness {
+ public:
+  [[nodiscard]] bool polls() const { return short_pauses_ >= needed_; }
+
+  void Learn(bool pause_was_short) {
+    if (polls() && !pause_was_short)
+      needed_ = short_pauses_ > needed_ + kFewest ? kFewest : std::min(2 * needed_, kMost);
+    short_pauses_ = pause_was_short ? short_pauses_ + 1 : 0;
+  }
+
+ private:
+  static constexpr size_t kFewest = 16;
+  static constexpr size_t kMost = 1024;
+
+  size_t short_pauses_ = 0;
+  size_t needed_ = kFewest;
+};
+
 class AsioServer final : public HttpServer {
  public:
   AsioServer(const Limits& limits, const TlsContext* tls) : connections_{limits, tls} {}
@@ -61,7 +83,13 @@ class AsioServer final : public HttpServer {
     Accept();
     Sweep();
     AwaitSignal();
-    io_.run();
+    for (Eagerness eagerness; !io_.stopped();) {
+      const auto idle_since = Clock::now();
+      bool woken = false;
+      while (eagerness.polls() && !woken && Clock::now() - idle_since < kShortPause) woken = io_.poll() > 0;
+      if (!woken) io_.run_one();
+      eagerness.Learn(woken || Clock::now() - idle_since < kShortPause);
+    }
   }
 
  private:

@@ -1,5 +1,6 @@
 #include <ctime>
 
+#include "formats/embeddings.h"
 #include "formats/openai.h"
 #include "server/route.h"
 #include "service/status_documents.h"
@@ -33,6 +34,14 @@ Result<void> Complete(Call& call) {
   return {};
 }
 
+Result<void> Embed(Call& call) {
+  EmbeddingsCall request = PORTENT_TRY(DecodeEmbeddingsCall(call.request.body, call.service.limits()));
+  call.visit().name.model = request.model;
+  Predict(call.service.catalog(), call.visit(), std::move(request.codec),
+          [answer = call.answer](Result<Encoded> reply) { answer(BodyOf(std::move(reply))); });
+  return {};
+}
+
 Result<void> ListModels(Call& call) {
   return call.Reply(OpenAiModelList(call.service.catalog().List(call.visit().name.project)));
 }
@@ -42,6 +51,7 @@ constexpr Route kRoutes[] = {
      "Completion"},
     {"POST", "/v1/completions", Access::kViewer, Complete<CompletionKind::kText>, "Complete a text", "TextRequest",
      "Completion"},
+    {"POST", "/v1/embeddings", Access::kViewer, Embed, "Make embeddings of texts", "EmbeddingsRequest", "Embeddings"},
     {"GET", "/v1/models", Access::kViewer, ListModels, "List the language models", "", "OpenAiModels"},
 };
 

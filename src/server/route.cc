@@ -5,7 +5,7 @@
 namespace portent {
 
 Dialect DialectOf(std::string_view path) {
-  if (path.ends_with("/completions") || path == "/v1/models") return Dialect::kOpenAi;
+  if (path.ends_with("/completions") || path == "/v1/embeddings" || path == "/v1/models") return Dialect::kOpenAi;
   return path.starts_with("/v1/projects/") || path.starts_with("/v1beta1/") ? Dialect::kGoogle : Dialect::kPlain;
 }
 

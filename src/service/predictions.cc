@@ -32,7 +32,9 @@ struct Prediction {
     self->pin = *std::move(acquired);
     // Another thread may finish the prediction, and let go of its pin, before this one has left the model's code.
     const Pin pin = self->pin;
-    if (self->codec->effort() < kLargeBody) return Decode(std::move(self));
+    // A small image or text can be a lot of work.
+    const Pipeline& model = pin->predictor().pipeline();
+    if (self->codec->effort() < kLargeBody && !model.image && !model.text) return Decode(std::move(self));
     pin->predictor().codecs().Post([self = std::move(self)] mutable { Decode(std::move(self)); });
   }
 
@@ -41,7 +43,7 @@ struct Prediction {
     Predictor& model = call.pin->predictor();
     Result<Batches> inputs = WithinMemory([&] {
       return call.patience.Check(call.start).and_then([&] {
-        return call.codec->Decode(model.signature(), call.limits);
+        return call.codec->Decode({model.pipeline(), call.limits, call.patience});
       });
     });
     if (!inputs) return call.Finish(std::unexpected(std::move(inputs).error()));
@@ -56,8 +58,7 @@ struct Prediction {
   }
 
   static void Encode(Owned self, Batches outputs) {
-    size_t elements = 0;
-    for (const Batch& batch : outputs) elements += CountElements(batch.tensors);
+    const size_t elements = CountElements(outputs);
     if (elements > self->limits.max_elements) {
       return self->Finish(Fail(Code::kTooLarge, "the answer has {} values, and may have {}; send less at a time",
                                elements, self->limits.max_elements));

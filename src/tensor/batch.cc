@@ -5,6 +5,12 @@
 
 namespace portent {
 
+size_t CountElements(const Batches& batches) {
+  size_t elements = 0;
+  for (const Batch& batch : batches) elements += CountElements(batch.tensors);
+  return elements;
+}
+
 bool CanStack(const Tensors& a, const Tensors& b) {
   return std::ranges::equal(a, b, [](const Tensor& x, const Tensor& y) {
     return !x.shape.empty() && !y.shape.empty() && x.dtype == y.dtype && x.form == y.form && x.keys == y.keys &&

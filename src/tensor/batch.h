@@ -12,12 +12,16 @@ struct Batch {
   // How many instances lie along the batch axis. Zero if there is no telling.
   size_t rows = 0;
   bool whole = false;  // The caller gave these very tensors, so they are never run in parts.
+  // Inputs that were made from images, texts or rows, and outputs that have been through the model's Head.
+  bool prepared = false;
 
   [[nodiscard]] size_t instances() const { return rows == 0 ? 1 : rows; }
 };
 
 // A request's instances, in order.
 using Batches = std::vector<Batch>;
+
+size_t CountElements(const Batches& batches);
 
 // Whether both have a first axis, and agree in everything else.
 bool CanStack(const Tensors& a, const Tensors& b);

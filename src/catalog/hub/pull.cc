@@ -5,6 +5,7 @@
 #include "catalog/convert/model_config.h"
 #include "catalog/hub/assemble.h"
 #include "catalog/hub/names.h"
+#include "catalog/hub/pooling_files.h"
 
 namespace portent {
 namespace {
@@ -108,6 +109,8 @@ class Puller {
 
     const Quantization quantization = quantization_.value_or(kDefaultQuantization);
     const Assembled assembled = PORTENT_TRY(Assemble(snapshot, choice, quantization, staging, progress_));
+    if (choice.format == ModelFormat::kOnnx)
+      PORTENT_TRY(BorrowPoolingFiles(hub_, origin_.repository, staging, progress_));
     PullRecord record{.origin = origin_, .commit = revision.commit, .model = assembled.model};
     record.files = PORTENT_TRY(Inventory(staging.Assembly()));
     for (const std::string& path : assembled.sources) record.sources[path] = snapshot.Files().at(path).digest;

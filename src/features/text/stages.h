@@ -22,7 +22,7 @@ using Subwords = std::function<void(std::string_view word, TextIds& ids)>;
 Result<Subwords> ReadSubwords(const Json& model);
 
 inline std::unexpected<Error> RefuseSetting(std::string_view setting, const Json& value) {
-  return Fail(Code::kRejected, "tokenizer.json: the {} {} is not supported", setting, Shown(value));
+  return Fail(Code::kUnsupported, "tokenizer.json: the {} {} is not supported", setting, Shown(value));
 }
 
 }  // namespace portent

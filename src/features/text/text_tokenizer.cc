@@ -57,38 +57,56 @@ class AddedTokens {
   Pattern pattern_{""};
 };
 
-// One place in a model's input: a special token, or the text if it has no id.
+// One place in a model's input: a special token, or one of the texts if it has no id.
 struct Slot {
   std::optional<int32_t> id;
   int32_t type_id = 0;
+  bool is_second = false;
 };
+using Slots = std::vector<Slot>;
 
-Result<std::vector<Slot>> ReadFrame(const Json& processor) {
-  const Json& type = Member(processor, "type");
-  std::vector<Slot> frame = {{}};
-  if (type == "BertProcessing" || type == "RobertaProcessing") {
-    frame = {{processor.at("cls").at(1).get<int32_t>()}, {}, {processor.at("sep").at(1).get<int32_t>()}};
-  } else if (type == "TemplateProcessing") {
-    frame.clear();
-    for (const Json& piece : processor.at("single")) {
-      const Json& fields = piece.front();
-      const Json ids = piece.contains("Sequence")
-                           ? Json::array({nullptr})
-                           : processor.at("special_tokens").at(fields.at("id").get<std::string>()).at("ids");
-      for (const Json& id : ids) {
-        frame.push_back({id.is_null() ? std::nullopt : std::optional(id.get<int32_t>()), fields.at("type_id")});
-      }
+Slots ReadTemplate(const Json& processor, const char* which) {
+  Slots frame;
+  for (const Json& piece : processor.at(which)) {
+    const Json& fields = piece.front();
+    if (piece.contains("Sequence")) {
+      frame.push_back({std::nullopt, fields.at("type_id"), fields.at("id") == "B"});
+      continue;
     }
-  } else if (type == "Sequence") {
-    for (const Json& step : processor.at("processors")) {
-      if (step.at("type") == "ByteLevel") continue;
-      if (frame.size() > 1) return RefuseSetting("second post_processor", step.at("type"));
-      frame = PORTENT_TRY(ReadFrame(step));
+    for (const Json& id : processor.at("special_tokens").at(fields.at("id").get<std::string>()).at("ids")) {
+      frame.push_back({id.get<int32_t>(), fields.at("type_id")});
     }
-  } else if (!processor.is_null() && type != "ByteLevel") {
-    return RefuseSetting("post_processor", type);
   }
   return frame;
+}
+
+Result<Slots> ReadFrame(const Json& processor, bool for_pair) {
+  const Json& type = Member(processor, "type");
+  if (type == "TemplateProcessing") return ReadTemplate(processor, for_pair ? "pair" : "single");
+  if (type == "Sequence") {
+    std::vector<Json> steps = processor.at("processors");
+    std::erase_if(steps, [](const Json& step) { return step.at("type") == "ByteLevel"; });
+    if (steps.size() > 1) return RefuseSetting("second post_processor", steps[1].at("type"));
+    return ReadFrame(steps.empty() ? Json() : steps[0], for_pair);
+  }
+  if (processor.is_null() || type == "ByteLevel") return for_pair ? Slots{{}, {std::nullopt, 1, true}} : Slots(1);
+  if (type != "BertProcessing" && type != "RobertaProcessing") return RefuseSetting("post_processor", type);
+  const int32_t end = processor.at("sep").at(1);
+  Slots frame = {{processor.at("cls").at(1).get<int32_t>()}, {}, {end}};
+  if (for_pair) {
+    frame.append_range(type == "BertProcessing" ? Slots{{std::nullopt, 1, true}, {end, 1}}
+                                                : Slots{{end}, {std::nullopt, 0, true}, {end}});
+  }
+  return frame;
+}
+
+TextTokenizer::Framed Fill(const Slots& frame, std::span<const int32_t> first, std::span<const int32_t> second) {
+  TextTokenizer::Framed framed;
+  for (const Slot& slot : frame) {
+    framed.ids.append_range(slot.id ? std::span(&*slot.id, 1) : slot.is_second ? second : first);
+    framed.type_ids.resize(framed.ids.size(), slot.type_id);
+  }
+  return framed;
 }
 
 }  // namespace
@@ -97,18 +115,21 @@ struct TextTokenizer::Stages {
   Normalizer normalize;
   PreTokenizer cut;
   Subwords subwords;
-  std::vector<Slot> frame;
+  Slots frame, pair_frame;
   AddedTokens before_normalizing{}, after_normalizing{};
 };
 
-Result<TextTokenizer> TextTokenizer::Load(const std::filesystem::path& file) try {
+Result<TextTokenizer> TextTokenizer::Load(const std::filesystem::path& file, bool lowercases) try {
   const std::string text = PORTENT_TRY(ReadTextFile(file));
   const Json json = PORTENT_TRY(ParseJson(text, "tokenizer.json"));
   auto stages = std::make_shared<Stages>();
-  stages->normalize = PORTENT_TRY(ReadNormalizer(Member(json, "normalizer")));
+  Json normalizer = Member(json, "normalizer");
+  if (lowercases) normalizer = {{"type", "Sequence"}, {"normalizers", {{{"type", "Lowercase"}}, normalizer}}};
+  stages->normalize = PORTENT_TRY(ReadNormalizer(normalizer));
   stages->cut = PORTENT_TRY(ReadPreTokenizer(Member(json, "pre_tokenizer")));
   stages->subwords = PORTENT_TRY(ReadSubwords(json.at("model")));
-  stages->frame = PORTENT_TRY(ReadFrame(Member(json, "post_processor")));
+  stages->frame = PORTENT_TRY(ReadFrame(Member(json, "post_processor"), /*for_pair=*/false));
+  stages->pair_frame = PORTENT_TRY(ReadFrame(Member(json, "post_processor"), /*for_pair=*/true));
   for (const Json& token : Member(json, "added_tokens")) {
     const std::string content = token.at("content");
     if (token.at("single_word") == true) return RefuseSetting("single_word token", content);
@@ -128,7 +149,7 @@ Result<TextTokenizer> TextTokenizer::Load(const std::filesystem::path& file) try
 }
 
 Result<TextTokenizer::Ids> TextTokenizer::Encode(std::string_view text) const try {
-  if (!IsUtf8(text)) return Fail(Code::kRejected, "the text is not UTF-8");
+  if (!IsUtf8(text)) return Fail(Code::kRejected, "is not UTF-8");
   Ids ids;
   stages_->before_normalizing.Split(text, ids, [&](std::string_view raw) {
     const std::string normalized = stages_->normalize(raw);
@@ -140,16 +161,15 @@ Result<TextTokenizer::Ids> TextTokenizer::Encode(std::string_view text) const tr
   });
   return ids;
 } catch (const std::exception& error) {
-  return Fail(Code::kRejected, "tokenizer.json cannot be applied to this text: {}", error.what());
+  return Fail(Code::kRejected, "cannot be tokenized: {}", error.what());
 }
 
 TextTokenizer::Framed TextTokenizer::Frame(std::span<const int32_t> text) const {
-  Framed framed;
-  for (const Slot& slot : stages_->frame) {
-    framed.ids.append_range(slot.id ? std::span(&*slot.id, 1) : text);
-    framed.type_ids.resize(framed.ids.size(), slot.type_id);
-  }
-  return framed;
+  return Fill(stages_->frame, text, {});
+}
+
+TextTokenizer::Framed TextTokenizer::FramePair(std::span<const int32_t> first, std::span<const int32_t> second) const {
+  return Fill(stages_->pair_frame, first, second);
 }
 
 }  // namespace portent

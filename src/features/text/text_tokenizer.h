@@ -21,11 +21,13 @@ class TextTokenizer {
     Ids type_ids;
   };
 
-  // A part of the file that isn't supported is refused by name.
-  static Result<TextTokenizer> Load(const std::filesystem::path& file);
+  // A part of the file that isn't supported is refused by name, with kUnsupported.
+  static Result<TextTokenizer> Load(const std::filesystem::path& file, bool lowercases = false);
 
+  // An error's message continues a sentence about the text.
   [[nodiscard]] Result<Ids> Encode(std::string_view text) const;
   [[nodiscard]] Framed Frame(std::span<const int32_t> text) const;
+  [[nodiscard]] Framed FramePair(std::span<const int32_t> first, std::span<const int32_t> second) const;
 
  private:
   struct Stages;

@@ -50,7 +50,9 @@ class InferMessage final : public Codec {
   [[nodiscard]] size_t effort() const override { return 0; }
   [[nodiscard]] bool writes_text() const override { return false; }
 
-  Result<Batches> Decode(const Signature& model, const Limits& limits) override {
+  Result<Batches> Decode(const Target& target) override {
+    const Signature& model = target.model.graph;
+    const Limits& limits = target.limits;
     const inference::ModelInferRequest request = std::move(request_);
     id_ = request.id();
     PORTENT_TRY(CheckParameters(request.parameters()));

@@ -1,0 +1,131 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <future>
+#include <map>
+
+#include "base/files.h"
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "formats/instance_file.h"
+
+namespace portent {
+namespace {
+
+struct PredictFlags : ModelFlags {
+  std::vector<std::string> files;
+  InstanceFile::Options reading;
+  Wishes wishes;
+};
+
+// Gathers instances, and prints a line for each of their predictions.
+class Printer {
+ public:
+  Printer(Predictor& model, const Target& target, Wishes wishes) : model_(model), target_(target), wishes_(wishes) {}
+
+  Result<void> Read(Lines& lines, const InstanceFile::Options& options) {
+    constexpr size_t kMostInstances = 512;
+    constexpr size_t kMostElements = size_t{1} << 21;
+    InstanceFile file(lines, target_, options);
+    for (const std::string& remark : PORTENT_TRY(file.Open())) fmt::println(stderr, "note: {}", remark);
+    bool any = false;
+    while (PORTENT_TRY(file.AddNext(*waiting_))) {
+      any = true;
+      places_.push_back(file.where());
+      if (places_.size() == kMostInstances || waiting_->elements() >= kMostElements || lines.MayWait()) {
+        PORTENT_TRY(Flush());
+      }
+    }
+    if (!any) return Fail(Code::kInvalid, "{} has no instances", lines.name());
+    return {};
+  }
+
+  Result<void> Flush() {
+    if (places_.empty()) return {};
+    const std::vector<std::string> places = std::exchange(places_, {});
+    Result<Batches> outputs = Run();
+    if (!outputs) {
+      return Fail(outputs.error().code, "counting instances from {}, {}", places[0], outputs.error().message);
+    }
+    for (const int64_t cut : waiting_->truncated()) fmt::println(stderr, "note: {} was truncated", places[cut]);
+    Bytes text;
+    waiting_->WritePredictions(*outputs, "b64", '\n', text);
+    waiting_.emplace(target_, wishes_);
+    if (std::fwrite(text.data(), text.size(), 1, stdout) == 1 && std::fflush(stdout) == 0) return {};
+    return SystemFault("write to", "standard output");
+  }
+
+ private:
+  Result<Batches> Run() {
+    std::promise<Result<Batches>> promise;
+    std::future<Result<Batches>> outputs = promise.get_future();
+    PORTENT_TRY(model_.Submit(
+        waiting_->TakeBatches(), {},
+        [promise = std::move(promise)](Result<Batches> made) mutable { promise.set_value(std::move(made)); }));
+    return outputs.get();
+  }
+
+  Predictor& model_;
+  const Target& target_;
+  Wishes wishes_;
+  std::optional<Instances> waiting_{std::in_place, target_, wishes_};
+  std::vector<std::string> places_;
+};
+
+Result<void> ReadFiles(const PredictFlags& flags, const Limits& limits, Printer& printer) {
+  InstanceFile::Options reading = flags.reading;
+  reading.keys_images = flags.files.size() > 1;
+  for (const std::string& name : flags.files.empty() ? std::vector<std::string>{"-"} : flags.files) {
+    const Descriptor file = name == "-" ? Descriptor() : Descriptor(name, O_RDONLY);
+    if (name != "-" && !file) return SystemFault("open", name);
+    Lines lines(file ? file.get() : STDIN_FILENO, file ? name : "standard input", limits.max_body_bytes);
+    PORTENT_TRY(printer.Read(lines, reading));
+  }
+  return {};
+}
+
+Result<void> PredictFiles(const PredictFlags& flags) {
+  const LoadOptions options = flags.ToLoadOptions();
+  const ModelFile file = PORTENT_TRY(FindOneModel(flags.model, options.models));
+  if (file.kind != ModelKind::kTensor) {
+    return Fail(Code::kInvalid, "{:?} is a language model; use portent chat", flags.model.string());
+  }
+  const auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadModel(file, options)));
+  const Patience endless;
+  const Target target{model->pipeline(), options.limits, endless};
+  Printer printer(*model, target, flags.wishes);
+  // What came before a bad instance is still answered.
+  Result<void> read = ReadFiles(flags, options.limits, printer);
+  PORTENT_TRY(printer.Flush());
+  return read;
+}
+
+template <class T, class Out>
+void AddChoice(CLI::App& app, const char* name, const char* help, std::map<std::string, T> choices, Out& out) {
+  app.add_option_function<std::string>(
+         name, [choices, &out](const std::string& word) { out = choices.at(word); }, help)
+      ->type_name("")
+      ->transform(CLI::IsMember(choices, CLI::ignore_case));
+}
+
+}  // namespace
+
+Command DefinePredict(CLI::App& app) {
+  using enum InstanceFile::Format;
+  using enum CsvFile::Decimal;
+  auto flags = std::make_shared<PredictFlags>();
+  flags->AddTo(app);
+  app.add_option("files", flags->files, "Images, CSV, JSON Lines or text; standard input by default")
+      ->type_name("FILE");
+  AddChoice<InstanceFile::Format>(app, "--format", "What the files are, if their names and first bytes mislead",
+                                  {{"jsonl", kJsonLines}, {"csv", kCsv}, {"text", kText}, {"request", kRequest}},
+                                  flags->reading.format);
+  AddChoice<CsvFile::Decimal>(app, "--decimal", "The decimal mark in CSV, if its numbers leave that unclear",
+                              {{"point", kPoint}, {"comma", kComma}}, flags->reading.decimal);
+  app.add_option("--top-k", flags->wishes.top_k, "Give only the best labels; 0 for all the scores")->type_name("N");
+  app.add_flag_callback(
+      "--truncate", [flags] { flags->wishes.truncate = true; }, "Cut texts that are too long for the model");
+  return [flags] { return PredictFiles(*flags); };
+}
+
+}  // namespace portent

@@ -1,0 +1,270 @@
+#include "formats/instances.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "formats/named_inputs.h"
+#include "tensor/json_reader.h"
+
+namespace portent {
+namespace {
+
+// A larger batch is no faster on a CPU, and the model's working memory grows with it: linearly for fixed shapes, but
+// often with the square of an axis that is left open, such as a text's length.
+constexpr size_t kMostStackedElements = size_t{1} << 20;
+constexpr size_t kMostStackedOpenElements = size_t{1} << 14;
+
+bool HasOpenRows(const TensorSpec& spec) {
+  return !spec.shape || std::ranges::contains(*spec.shape | std::views::drop(1), kAnySize);
+}
+
+// Whether an instance can only be a row. If rows can't affect each other and all have one shape, a whole tensor
+// offers nothing that a list of instances doesn't, and is far more likely a bracket too many.
+bool TakesOnlyRows(const TensorSpec& spec, const Signature& model) {
+  return model.independent_rows && !HasOpenRows(spec) && spec.shape->size() > 1;
+}
+
+std::unexpected<Error> RejectShape(const Tensor& tensor, const TensorSpec& spec, const Place& place) {
+  const auto describe = [](ShapeView shape) {
+    return shape.empty() ? "a single value" : fmt::format("of shape {}", Describe(shape));
+  };
+  const ShapeView wanted = ShapeView(*spec.shape).subspan(spec.has_batch_axis ? 1 : 0);
+  return place.Reject("must be {}, but is {} (input {} is {})", describe(wanted), describe(tensor.shape),
+                      Quoted(spec.name), Describe(spec));
+}
+
+// Gives a row its batch axis and returns true, or leaves a whole tensor as it is and returns false.
+Result<bool> AddBatchAxis(Tensor& tensor, const TensorSpec& spec, const Signature& model, const Place& place) {
+  if (tensor.form != Form::kDense) return false;
+  if (spec.has_batch_axis && spec.Admits(tensor.shape, 1)) {
+    tensor.shape.insert(tensor.shape.begin(), 1);
+    return true;
+  }
+  // A table's column is [?, 1], and its cell is naturally sent bare.
+  if (spec.has_batch_axis && tensor.shape.empty() && spec.shape->size() == 2 && spec.shape->back() == 1) {
+    tensor.shape = {1, 1};
+    return true;
+  }
+  if (spec.Admits(tensor.shape) && !TakesOnlyRows(spec, model)) return false;
+  return RejectShape(tensor, spec, place);
+}
+
+bool Joins(const Batch& last, const Batch& next, const Signature& model) {
+  const size_t most = std::ranges::any_of(model.inputs, HasOpenRows) ? kMostStackedOpenElements : kMostStackedElements;
+  return model.stacks && last.prepared == next.prepared && last.rows > 0 && next.rows > 0 &&
+         CanStack(last.tensors, next.tensors) && HasRows(last.tensors, last.rows) && HasRows(next.tensors, 1) &&
+         CountElements(last.tensors) < most;
+}
+
+// A JSON string, or bytes as {"b": BASE64}.
+Result<std::string> ReadString(json::value& value, const Place& place, const Limits& limits) {
+  if (IsList(value)) return place.Expected("a string", value);
+  return std::move(PORTENT_TRY(ReadTensor(value, {.dtype = DType::kString}, place, limits)).strings[0]);
+}
+
+std::string KeyAsJson(Cell key) {
+  if (key.kind != Cell::Kind::kString && key.kind != Cell::Kind::kUntyped) return std::string(key.text);
+  Bytes out;
+  WriteTensor({.dtype = DType::kString, .strings = {std::string(key.text)}}, {}, out);
+  return std::string(out.view());
+}
+
+}  // namespace
+
+const Table& TextColumns() {
+  static const Table table{
+      .columns = {{.name = "text", .type = Column::Type::kString, .input = 0},
+                  {.name = "text_pair", .type = Column::Type::kString, .first = 1, .input = 1, .fallback = ""}}};
+  return table;
+}
+
+// As much of an instance as tells what kind it is.
+struct Instances::Glance {
+  bool is_string = false;
+  bool is_bytes = false;
+  bool is_object = false;
+  std::string_view field;  // An object's first, the key aside.
+  bool holds_list = false;
+};
+
+Instances::Glance Instances::GlanceAt(json::value& instance) const {
+  Glance glance{.is_string = instance.is_string().value(), .is_object = IsObject(instance)};
+  if (!glance.is_object) return glance;
+  json::object object = instance.get_object();
+  for (json::field field : object) {
+    if (field.escaped_key() == target_.model.key) continue;
+    glance.field = field.escaped_key();
+    glance.holds_list = IsList(field.value());
+    glance.is_bytes = (glance.field == "b" || glance.field == "b64") && field.value().is_string().value();
+    break;
+  }
+  object.reset().value();
+  // An input or a column of that name has the better claim, unless there are no others or it can't hold a string.
+  const std::optional<Table>& table = target_.model.table;
+  if (const Column* column = glance.is_bytes && table ? table->Find(glance.field) : nullptr) {
+    glance.is_bytes = column->type != Column::Type::kString && object.count_fields().value() == 1;
+  } else if (glance.is_bytes) {
+    glance.is_bytes = !target_.model.graph.FindInput(glance.field);
+  }
+  return glance;
+}
+
+bool Instances::IsRow(const Glance& glance) const {
+  const Pipeline& model = target_.model;
+  const Table& table = *model.table;
+  // With nothing declared, what can be read as tensors is.
+  const bool has_settings = table.declared || model.head;
+  if (glance.is_string) return has_settings || table.width() > 1;
+  if (!glance.is_object || !table.has_names()) return false;
+  if (glance.is_bytes) return has_settings || table.width() > 1;
+  const Column* column = table.Find(glance.field);
+  const bool names_tensor = model.graph.FindInput(glance.field) && (column == nullptr || glance.holds_list);
+  return has_settings && !names_tensor;
+}
+
+Result<void> Instances::Add(json::value instance, const Place& place) {
+  const Pipeline& model = target_.model;
+  const Glance glance = GlanceAt(instance);
+  if (model.table && IsRow(glance)) return AddRowInstance(instance, glance, place);
+  if (model.text && (!glance.is_object || glance.is_bytes || TextColumns().Find(glance.field) != nullptr)) {
+    if (!IsList(instance) || model.graph.inputs.size() > 1) return AddTextInstance(instance, place);
+    const std::string_view token = instance.raw_json_token();  // Followed by the rest of the body.
+    if (token.data()[token.size()] == '"') return AddTextInstance(instance, place);
+  }
+  if (!model.obstacle.empty() && (glance.is_string || glance.is_bytes)) {
+    return place.Reject("cannot be made into tensors for this model: {}", model.obstacle);
+  }
+  if (model.image && (glance.is_string || glance.is_bytes)) {
+    if (glance.is_string) return place.Reject(R"(is a string; send an image as {{"b64": BASE64}})");
+    return AddImage(PORTENT_TRY(ReadString(instance, place, target_.limits)), {}, place);
+  }
+  return AddTensors(instance, place);
+}
+
+Result<void> Instances::AddTensors(json::value& instance, const Place& place) {
+  const Pipeline& model = target_.model;
+  Batch batch;
+  Cell key;
+  const auto read = [&](json::value value, const TensorSpec& spec, const Place& at) -> Result<Tensor> {
+    if (model.image && spec.name == model.image->spec.name && IsObject(value)) {
+      batch.prepared = true;
+      batch.rows = 1;
+      return ReadImage(value, at);
+    }
+    if (&at != &place && spec.name == model.key && !IsList(value) && !IsObject(value)) {
+      key = {Cell::Kind::kNumber, Spelling(value)};  // Any scalar, as it is spelled.
+    }
+    Tensor tensor = PORTENT_TRY(ReadTensor(value, spec, at, target_.limits));
+    if (PORTENT_TRY(AddBatchAxis(tensor, spec, model.graph, at))) batch.rows = 1;
+    return tensor;
+  };
+  const auto other = [&](std::string_view name, json::value& value) -> Result<std::optional<size_t>> {
+    if (model.image && name == "image") return model.image->index;
+    if (name != model.key) return RejectUnknownInput(name, model.graph, place);
+    key = PORTENT_TRY(ReadCell(value, place[name]));
+    return std::nullopt;
+  };
+  batch.tensors = PORTENT_TRY(ReadInputs(instance, model.graph, place, read, other));
+  return Append(std::move(batch), key);
+}
+
+Result<Tensor> Instances::ReadImage(json::value& value, const Place& place) const {
+  const std::string file = PORTENT_TRY(ReadString(value, place, target_.limits));
+  return place.Blame(target_.model.image->Prepare(file, target_.limits));
+}
+
+Result<void> Instances::AddImage(std::string_view file, Cell key, const Place& place) {
+  const Pipeline& model = target_.model;
+  if (!model.image) {
+    return place.Reject("is an image, but the model takes none{}{}", model.obstacle.empty() ? "" : ": ",
+                        model.obstacle);
+  }
+  Batch batch{.tensors = Tensors(model.graph.inputs.size(), {.form = Form::kAbsent}), .rows = 1, .prepared = true};
+  batch.tensors[model.image->index] = PORTENT_TRY(place.Blame(model.image->Prepare(file, target_.limits)));
+  PORTENT_TRY(CheckNoneMissing(batch.tensors, model.graph, place));
+  return Append(std::move(batch), key);
+}
+
+Result<void> Instances::AddTextInstance(json::value& instance, const Place& place) {
+  if (IsObject(instance) && !GlanceAt(instance).is_bytes) {
+    Row row(TextColumns(), target_.model.key);
+    PORTENT_TRY(row.ReadObject(instance.get_object(), place));
+    return AddRow(row.cells(), row.key(), place);
+  }
+  if (!IsList(instance)) return AddText(PORTENT_TRY(ReadString(instance, place, target_.limits)), {}, {}, place);
+  std::vector<std::string> texts;
+  for (json::value item : instance.get_array()) {
+    texts.push_back(PORTENT_TRY(ReadString(item, place[texts.size()], target_.limits)));
+    if (texts.size() > 2) break;
+  }
+  if (texts.size() != 2) return place.Reject("must be a text, or a list of two for a pair");
+  return AddText(texts[0], texts[1], {}, place);
+}
+
+Result<void> Instances::AddText(std::string_view text, std::optional<std::string_view> pair, Cell key,
+                                const Place& place) {
+  if (text.size() + pair.value_or("").size() > target_.limits.max_text_bytes) {
+    return Fail(Code::kTooLarge, "{} is past the limit of {} bytes of text", place.Spell(),
+                target_.limits.max_text_bytes);
+  }
+  TextInput::Prepared made = PORTENT_TRY(place.Blame(target_.model.text->Prepare(text, pair, wishes_.truncate)));
+  tokens_ += made.tokens;
+  if (made.truncated) truncated_.push_back(static_cast<int64_t>(count_));
+  return Append({.tensors = std::move(made.tensors), .rows = 1, .prepared = true}, key);
+}
+
+Result<void> Instances::AddRowInstance(json::value& instance, const Glance& glance, const Place& place) {
+  Row row(*target_.model.table, target_.model.key);
+  if (glance.is_string) {
+    PORTENT_TRY(row.ReadCsv(instance.get_string(), place));
+  } else if (glance.is_bytes) {
+    PORTENT_TRY(row.ReadExample(PORTENT_TRY(ReadString(instance, place, target_.limits)), place));
+  } else {
+    PORTENT_TRY(row.ReadObject(instance.get_object(), place));
+  }
+  return AddRow(row.cells(), row.key(), place);
+}
+
+Result<void> Instances::AddRow(std::span<const Cell> cells, Cell key, const Place& place) {
+  const Pipeline& model = target_.model;
+  if (model.text) {
+    const auto is_text = [](Cell cell) {
+      return cell.kind == Cell::Kind::kString || cell.kind == Cell::Kind::kUntyped;
+    };
+    if (!is_text(cells[0]) || (!is_text(cells[1]) && cells[1].kind != Cell::Kind::kMissing)) {
+      return place.Reject(R"(must have a string as its "text", and as any "text_pair")");
+    }
+    return AddText(cells[0].text, is_text(cells[1]) ? std::optional(cells[1].text) : std::nullopt, key, place);
+  }
+  return Append({.tensors = PORTENT_TRY(model.table->ToTensors(cells, place)), .rows = 1, .prepared = true}, key);
+}
+
+Result<void> Instances::Append(Batch next, Cell key) {
+  const Limits& limits = target_.limits;
+  if (count_ == limits.max_instances) {
+    return Fail(Code::kTooLarge, "there are more than {} instances; send them in several requests", count_);
+  }
+  // A few bytes can stand for a great deal of work.
+  if (next.prepared) {
+    PORTENT_TRY(target_.patience.Check());
+    elements_ += CountElements(next.tensors);
+    if (elements_ > limits.max_elements) {
+      return Fail(Code::kTooLarge, "the first {} instances make more than {} values; send them in several requests",
+                  count_ + 1, limits.max_elements);
+    }
+  }
+  if (key.kind != Cell::Kind::kMissing) {
+    keys_.resize(count_);
+    keys_.push_back(KeyAsJson(key));
+  }
+  const bool is_text = next.prepared && target_.model.text;  // The Predictor groups those, by length.
+  if (count_++ > 0 && !is_text && Joins(batches_.back(), next, target_.model.graph)) {
+    Stack(batches_.back().tensors, next.tensors);
+    ++batches_.back().rows;
+  } else {
+    batches_.push_back(std::move(next));
+  }
+  return {};
+}
+
+}  // namespace portent
