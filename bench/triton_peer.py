@@ -20,6 +20,8 @@ def infer(x: Any) -> dict[str, Any]:
     return {"y": session.run(None, {"x": x})[0]}
 
 
+# The back end starts an interpreter of its own, which has to find this one's libraries.
+os.environ |= {"LD_LIBRARY_PATH": f"{sys.prefix}/lib", "PYTHONHOME": sys.prefix}
 http_port, grpc_port = map(int, sys.argv[1:])
 config = TritonConfig(
     http_address="127.0.0.1", http_port=http_port, grpc_address="127.0.0.1", grpc_port=grpc_port, allow_metrics=False
