@@ -17,7 +17,7 @@ from bench.processes import PORTENT, Server
 RULES = {
     r"get (/|/healthz|/readyz|/v2/health/(live|ready))": "anyone",
     r"get (/openapi.json|/v2)|\w+ /v1/sessions/.*": "any key",
-    r"post .*(:predict|:infer|/infer|:load|/sessions|/completions|/repository/index)": "viewer",
+    r"post .*(:predict|:infer|/infer|:load|/sessions|/completions|/embeddings|/repository/index)": "viewer",
     r"get (/metrics|/v1/device|/v1/models.*|/v2/models/.*|/v1(beta1)?/projects/.*/(models|operations).*)": "viewer",
     r"post .*(/models|/versions|:setDefault|:cancel|/load|/unload)|delete .*/models/.*": "editor",
 }

@@ -61,7 +61,7 @@ def test_with_no_installer_micromamba_is_downloaded_and_used_once(machine):
     assert "--channel conda-forge" in call
     assert " cmake=" in call
     assert " pytest=" not in call
-    assert machine.set_up("check").returncode == 0
+    assert machine.set_up("bench").returncode == 0
     assert len(machine.host.downloads()) == 1
 
 
