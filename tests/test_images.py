@@ -160,7 +160,12 @@ def test_noise_of_any_size_is_resized_as_pillow_does_it(images, name):
 
 @pytest.mark.parametrize("family", PROCESSORS)
 def test_the_tensor_is_that_of_transformers(images, family):
-    for file in (encoded(photo()), encoded(photo("flower"), orientation=6)):
+    for file in (
+        encoded(photo()),
+        encoded(photo().resize((2001, 700)), progressive=True),
+        encoded(photo().resize((700, 2001)), orientation=8),
+        encoded(photo("flower"), orientation=6),
+    ):
         np.testing.assert_allclose(
             tensor(images, family, file), processor(family)(upright(file)).pixel_values[0], atol=1e-6
         )
@@ -190,7 +195,11 @@ def test_an_image_may_be_the_body_or_a_named_input_beside_others(images):
     ("model", "instance", "words"),
     [
         *[("bytes", wrapped(FILES[name][:-150]), "cannot be read") for name in ("JPEG RGB", "PNG RGB", "WebP")],
-        ("bytes", wrapped(encoded(SMALL, "GIF")), "instances[0] is in the GIF format; save it as JPEG"),
+        (
+            "bytes",
+            wrapped(encoded(SMALL, "GIF")),
+            "instances[0] cannot be read as an image: it is in the GIF format; save it as JPEG",
+        ),
         ("bytes", wrapped(b""), "is not a JPEG, PNG or WebP"),
         ("bytes", "aGk=", '{"b64": BASE64}'),
         ("bytes", wrapped(png(60_000, 60_000, 8, 2, [])), "60000 by 60000 pixels, but may have 1000000"),

@@ -33,8 +33,13 @@ RC_GTEST_PROP(Blending, EveryInstructionSetAgreesWithPlainArithmetic, ()) {
   const std::vector<Blend> blends = RandomBlends(side);
   for (int64_t targets = hwy::SupportedTargets(); targets != 0; targets &= targets - 1) {
     hwy::SetSupportedTargetsForTest(targets & -targets);
-    const Picture narrow = BlendAlongRows(picture, blends, {0, side});
-    const Picture flat = BlendRows(picture, blends, {0, side});
+    const Picture narrow = BlendAlongRows(picture, side, blends);
+    Picture flat(side, blends.size());
+    for (size_t y = 0; y < blends.size(); ++y) {
+      std::vector<const uint8_t*> rows(blends[y].weights.size());
+      for (size_t tap = 0; tap < rows.size(); ++tap) rows[tap] = picture.Row(blends[y].first + tap);
+      BlendRows(rows, blends[y].weights, {flat.Row(y), side * kPixel});
+    }
     hwy::SetSupportedTargetsForTest(0);
     for (size_t made = 0; made < blends.size(); ++made) {
       for (size_t byte = 0; byte < side * kPixel; ++byte) {

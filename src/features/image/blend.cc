@@ -35,49 +35,55 @@ HWY_INLINE void StoreSumOfPixels(Tag tag, hn::Vec<Tag> sums, uint8_t* out) {
   }
 }
 
-Picture AlongRows(const Picture& picture, std::span<const Blend> blends, Stretch rows) {
+Picture AlongRows(const Picture& picture, size_t rows, std::span<const Blend> blends) {
   std::vector<int32_t> by_byte;
   for (const Blend& blend : blends) {
     for (const int32_t weight : blend.weights) by_byte.insert(by_byte.end(), Picture::kPixelBytes, weight);
     by_byte.resize(hwy::RoundUpTo(by_byte.size(), kLanes));
   }
-  Picture made(blends.size(), rows.count);
-  for (size_t y = 0; y < rows.count; ++y) {
-    const uint8_t* row = picture.Row(rows.first + y);
+  Picture made(blends.size(), rows);
+  // The weights outgrow the nearest cache, so each load of them serves several rows. The last row may be done twice.
+  constexpr size_t kTogether = 4;
+  for (size_t top = 0; top < rows; top += kTogether) {
+    const uint8_t* from[kTogether];
+    uint8_t* to[kTogether];
+    for (size_t i = 0; i < kTogether; ++i) {
+      const size_t y = std::min(top + i, rows - 1);
+      from[i] = picture.Row(y);
+      to[i] = made.Row(y);
+    }
     const int32_t* weights = by_byte.data();
-    uint8_t* out = made.Row(y);
-    for (const Blend& blend : blends) {
-      const uint8_t* bytes = row + blend.first * Picture::kPixelBytes;
-      auto sums = hn::Zero(kSums);
-      for (size_t at = 0; at < blend.weights.size() * Picture::kPixelBytes; at += kLanes, weights += kLanes) {
-        sums += Widened(bytes + at) * hn::LoadU(kSums, weights);
+    for (size_t x = 0; x < blends.size(); ++x) {
+      hn::Vec<decltype(kSums)> sums[kTogether];
+      for (auto& sum : sums) sum = hn::Zero(kSums);
+      const size_t end = (blends[x].first + blends[x].weights.size()) * Picture::kPixelBytes;
+      for (size_t at = blends[x].first * Picture::kPixelBytes; at < end; at += kLanes, weights += kLanes) {
+        HWY_UNROLL(4)
+        for (size_t i = 0; i < kTogether; ++i) sums[i] += Widened(from[i] + at) * hn::LoadU(kSums, weights);
       }
-      StoreSumOfPixels(kSums, sums, out);
-      out += Picture::kPixelBytes;
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kTogether; ++i) StoreSumOfPixels(kSums, sums[i], to[i] + x * Picture::kPixelBytes);
     }
   }
   return made;
 }
 
-Picture OfRows(const Picture& picture, std::span<const Blend> blends, Stretch columns) {
-  Picture made(columns.count, blends.size());
-  const size_t size = columns.count * Picture::kPixelBytes;
-  std::vector<int32_t> sums;
-  for (size_t y = 0; y < blends.size(); ++y) {
-    sums.assign(size + kLanes, 0);
-    size_t from = blends[y].first;
-    for (const int32_t weight : blends[y].weights) {
-      const uint8_t* bytes = picture.Row(from++) + columns.first * Picture::kPixelBytes;
-      int32_t* so_far = sums.data();
-      for (size_t at = 0; at < size; at += kLanes) {
-        hn::StoreU(hn::LoadU(kSums, so_far + at) + Widened(bytes + at) * hn::Set(kSums, weight), kSums, so_far + at);
-      }
+void OfRows(std::span<const uint8_t* const> rows, std::span<const int32_t> weights, std::span<uint8_t> out) {
+  // A strip at a time, so that its sums stay in registers. The last vector may be done twice.
+  constexpr size_t kTogether = 4;
+  for (size_t strip = 0; strip < out.size(); strip += kTogether * kLanes) {
+    hn::Vec<decltype(kSums)> sums[kTogether];
+    size_t at[kTogether];
+    for (size_t i = 0; i < kTogether; ++i) {
+      sums[i] = hn::Zero(kSums);
+      at[i] = std::min(strip + i * kLanes, (out.size() - 1) / kLanes * kLanes);
     }
-    for (size_t at = 0; at < size; at += kLanes) {
-      StoreRounded(kSums, hn::LoadU(kSums, &sums[at]), made.Row(y) + at, size - at);
+    for (size_t tap = 0; tap < rows.size(); ++tap) {
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < kTogether; ++i) sums[i] += Widened(rows[tap] + at[i]) * hn::Set(kSums, weights[tap]);
     }
+    for (size_t i = 0; i < kTogether; ++i) StoreRounded(kSums, sums[i], &out[at[i]], out.size() - at[i]);
   }
-  return made;
 }
 
 }  // namespace portent::HWY_NAMESPACE
@@ -87,13 +93,13 @@ HWY_AFTER_NAMESPACE();
 namespace portent {
 
 HWY_EXPORT(AlongRows);
-Picture BlendAlongRows(const Picture& picture, std::span<const Blend> blends, Stretch rows) {
-  return HWY_DYNAMIC_DISPATCH(AlongRows)(picture, blends, rows);
+Picture BlendAlongRows(const Picture& picture, size_t rows, std::span<const Blend> blends) {
+  return HWY_DYNAMIC_DISPATCH(AlongRows)(picture, rows, blends);
 }
 
 HWY_EXPORT(OfRows);
-Picture BlendRows(const Picture& picture, std::span<const Blend> blends, Stretch columns) {
-  return HWY_DYNAMIC_DISPATCH(OfRows)(picture, blends, columns);
+void BlendRows(std::span<const uint8_t* const> rows, std::span<const int32_t> weights, std::span<uint8_t> out) {
+  HWY_DYNAMIC_DISPATCH(OfRows)(rows, weights, out);
 }
 
 }  // namespace portent

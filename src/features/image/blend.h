@@ -14,15 +14,10 @@ struct Blend {
   std::vector<int32_t> weights;
 };
 
-struct Stretch {
-  size_t first;
-  size_t count;
-};
+// The first `rows` rows, each with a pixel for each blend.
+Picture BlendAlongRows(const Picture& picture, size_t rows, std::span<const Blend> blends);
 
-// The given rows, each with a pixel for each blend.
-Picture BlendAlongRows(const Picture& picture, std::span<const Blend> blends, Stretch rows);
-
-// The given columns, with a row for each blend.
-Picture BlendRows(const Picture& picture, std::span<const Blend> blends, Stretch columns);
+// One row, from a row of some picture for each weight.
+void BlendRows(std::span<const uint8_t* const> rows, std::span<const int32_t> weights, std::span<uint8_t> out);
 
 }  // namespace portent

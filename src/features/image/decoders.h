@@ -1,17 +1,20 @@
 #pragma once
 
-#include <stdexcept>
-
-#include "features/image/picture.h"
+#include "features/image/image_file.h"
 
 namespace portent {
 
-// Each throws runtime_error if the file is damaged. libjpeg and libpng expect their error handlers not to return.
-Result<Picture> DecodeJpeg(std::string_view file, size_t max_pixels);
-Result<Picture> DecodePng(std::string_view file, size_t max_pixels);
-Result<Picture> DecodeWebp(std::string_view file, size_t max_pixels);
+struct Decoded {
+  Picture picture;
+  int orientation = 1;
+};
 
-Result<void> CheckImageSize(size_t width, size_t height, size_t max_pixels);
+std::unique_ptr<ImageFile> OpenJpeg(std::string_view file, size_t max_pixels);
+// The orientation of these may come after their pixels.
+Decoded DecodePng(std::string_view file, size_t max_pixels);
+Decoded DecodeWebp(std::string_view file, size_t max_pixels);
+
+void CheckImageSize(size_t width, size_t height, size_t max_pixels);
 
 // 1 if the block names none.
 int ExifOrientation(std::string_view exif);

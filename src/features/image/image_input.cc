@@ -5,27 +5,22 @@
 namespace portent {
 namespace {
 
-// Calls change(red, green, blue and alpha) for each pixel.
-template <class Change>
-void ForEachPixel(Picture& picture, Change change) {
-  const std::span<uint8_t> bytes = picture.all();
-  for (size_t at = 0; at < bytes.size(); at += Picture::kPixelBytes) change(&bytes[at]);
-}
-
-void LayOver(Picture& picture, const ImageInput::Colour& background) {
-  ForEachPixel(picture, [&](uint8_t* pixel) {
-    for (size_t c = 0; c < 3; ++c) {
-      pixel[c] =
-          static_cast<uint8_t>((pixel[c] * pixel[3] + static_cast<int>(background[c]) * (255 - pixel[3]) + 127) / 255);
+void LayOver(std::span<uint8_t> pixels, const ImageInput::Colour& background) {
+  for (size_t at = 0; at < pixels.size(); at += Picture::kPixelBytes) {
+    const int alpha = pixels[at + 3];
+    for (size_t c = 0; c < background.size(); ++c) {
+      pixels[at + c] =
+          static_cast<uint8_t>((pixels[at + c] * alpha + static_cast<int>(background[c]) * (255 - alpha) + 127) / 255);
     }
-  });
+  }
 }
 
 // The luma of ITU-R BT.601, in place of red.
-void MakeGrey(Picture& picture) {
-  ForEachPixel(picture, [](uint8_t* pixel) {
-    pixel[0] = static_cast<uint8_t>((19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 0x8000) >> 16);
-  });
+void MakeGrey(std::span<uint8_t> pixels) {
+  for (size_t at = 0; at < pixels.size(); at += Picture::kPixelBytes) {
+    pixels[at] =
+        static_cast<uint8_t>((19595 * pixels[at] + 38470 * pixels[at + 1] + 7471 * pixels[at + 2] + 0x8000) >> 16);
+  }
 }
 
 template <class T>
@@ -55,10 +50,10 @@ Shape ImageInput::ShapeOf(int64_t height, int64_t width) const {
   return layout == Layout::kChannelsFirst ? Shape{1, depth, height, width} : Shape{1, height, width, depth};
 }
 
-Result<Tensor> ImageInput::Prepare(std::string_view file, const Limits& limits) const {
-  Picture picture = PORTENT_TRY(DecodeImage(file, limits.max_pixels));
-  Size resized = picture.lies_sideways() ? Size{picture.width, picture.height} : Size{picture.height, picture.width};
-  if (const size_t shortest = std::min(picture.width, picture.height); shortest_side > 0) {
+Result<Tensor> ImageInput::Prepare(std::string_view file, const Limits& limits) const try {
+  const std::unique_ptr<ImageFile> image = ImageFile::Open(file, limits.max_pixels);
+  Size resized = image->lies_sideways() ? Size{image->width, image->height} : Size{image->height, image->width};
+  if (const size_t shortest = std::min(image->width, image->height); shortest_side > 0) {
     resized = {resized.height * shortest_side / shortest, resized.width * shortest_side / shortest};
   } else if (size) {
     resized = size;
@@ -75,14 +70,19 @@ Result<Tensor> ImageInput::Prepare(std::string_view file, const Limits& limits) 
                 kept.height, limits.max_elements);
   }
 
-  if (background) LayOver(picture, *background);
-  if (channels == 1) MakeGrey(picture);
+  const auto retouch = [this](std::span<uint8_t> pixels) {
+    if (background) LayOver(pixels, *background);
+    if (channels == 1) MakeGrey(pixels);
+  };
   const auto middle = [](size_t whole, size_t part) { return Cut{whole, (whole - part) / 2, part}; };
-  picture = ResizeUpright(picture, middle(resized.width, kept.width), middle(resized.height, kept.height), filter);
+  const Picture picture =
+      ResizeUpright(*image, retouch, middle(resized.width, kept.width), middle(resized.height, kept.height), filter);
   VisitDType(spec.dtype, [&]<class T>(std::type_identity<T>) {
     if constexpr (!std::is_same_v<T, std::string>) Normalize<T>(picture, *this, tensor.bytes);
   });
   return tensor;
+} catch (const std::runtime_error& error) {
+  return Fail(Code::kRejected, "cannot be read as an image: {}", error.what());
 }
 
 }  // namespace portent

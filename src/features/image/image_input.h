@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/limits.h"
 #include "features/image/resize.h"
 #include "tensor/signature.h"

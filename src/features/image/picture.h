@@ -1,9 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "base/bytes.h"
-#include "base/error.h"
 
 namespace portent {
 
@@ -14,21 +14,25 @@ struct Picture {
   size_t width = 0;
   size_t height = 0;
   Bytes pixels;
-  int orientation = 1;  // EXIF's number for how it must be turned and mirrored to be upright.
 
-  Picture(size_t across, size_t down);
+  Picture(size_t across, size_t down) : width(across), height(down) {
+    pixels.Reserve(width * height * kPixelBytes);
+    pixels.Commit(width * height * kPixelBytes);
+  }
 
   [[nodiscard]] uint8_t* Row(size_t y) { return reinterpret_cast<uint8_t*>(pixels.data()) + y * width * kPixelBytes; }
   [[nodiscard]] const uint8_t* Row(size_t y) const { return const_cast<Picture*>(this)->Row(y); }
   [[nodiscard]] std::span<uint8_t> all() { return {Row(0), pixels.size()}; }
-  [[nodiscard]] bool lies_sideways() const { return orientation >= 5; }
 };
 
-// As in "JPEG". Empty if the first 12 bytes are not those of a known kind of image.
-std::string_view ImageKind(std::string_view file);
+struct Stretch {
+  size_t first;
+  size_t count;
 
-// Reads a JPEG, PNG or WebP, or the first frame of an animation. The size is checked before any pixel is decoded.
-// An error's message continues a sentence about the file.
-Result<Picture> DecodeImage(std::string_view file, size_t max_pixels);
+  // Its bytes in a row.
+  [[nodiscard]] std::span<uint8_t> In(uint8_t* row) const {
+    return {row + first * Picture::kPixelBytes, count * Picture::kPixelBytes};
+  }
+};
 
 }  // namespace portent

@@ -22,7 +22,7 @@ void Take(png_structp png, png_bytep out, size_t count) {
 
 }  // namespace
 
-Result<Picture> DecodePng(std::string_view file, size_t max_pixels) {
+Decoded DecodePng(std::string_view file, size_t max_pixels) {
   const Reader reader;
   const auto [png, info] = std::pair(reader.png, reader.info);
   if (info == nullptr) throw std::bad_alloc();
@@ -30,7 +30,7 @@ Result<Picture> DecodePng(std::string_view file, size_t max_pixels) {
   // Texts and profiles have no bearing on the pixels, and may inflate to any size.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<const uint8_t*>("zTXt\0iTXt\0iCCP"), 3);
   png_read_info(png, info);
-  PORTENT_TRY(CheckImageSize(png_get_image_width(png, info), png_get_image_height(png, info), max_pixels));
+  CheckImageSize(png_get_image_width(png, info), png_get_image_height(png, info), max_pixels);
 
   Picture picture(png_get_image_width(png, info), png_get_image_height(png, info));
   png_set_expand(png);
@@ -44,9 +44,9 @@ Result<Picture> DecodePng(std::string_view file, size_t max_pixels) {
 
   png_uint_32 size = 0;
   if (png_bytep exif = nullptr; png_get_eXIf_1(png, info, &size, &exif) != 0) {
-    picture.orientation = ExifOrientation({reinterpret_cast<const char*>(exif), size});
+    return {std::move(picture), ExifOrientation({reinterpret_cast<const char*>(exif), size})};
   }
-  return picture;
+  return {std::move(picture)};
 }
 
 }  // namespace portent

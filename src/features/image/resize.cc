@@ -53,17 +53,57 @@ std::vector<Blend> Blends(size_t size, Cut cut, bool backwards, Filter filter) {
   return blends;
 }
 
-// Returns the pixels that the blends draw on, and counts the blends from the first of those.
-Stretch Narrow(std::vector<Blend>& blends) {
+// The pixels that the blends draw on.
+Stretch Extent(std::span<const Blend> blends) {
   size_t first = SIZE_MAX;
   size_t end = 0;
   for (const Blend& blend : blends) {
     first = std::min(first, blend.first);
     end = std::max(end, blend.first + blend.weights.size());
   }
-  for (Blend& blend : blends) blend.first -= first;
   return {first, end - first};
 }
+
+// The given columns, with a row for each blend. The blends are taken from the top of the source down.
+template <class RowAt>
+Picture BlendDown(RowAt row_at, std::span<const Blend> blends, size_t width, Stretch columns) {
+  Picture made(width, blends.size());
+  const bool backwards = blends.front().first > blends.back().first;
+  std::vector<const uint8_t*> rows;
+  for (size_t step = 0; step < blends.size(); ++step) {
+    const size_t y = backwards ? blends.size() - 1 - step : step;
+    rows.clear();
+    for (size_t tap = 0; tap < blends[y].weights.size(); ++tap)
+      rows.push_back(columns.In(row_at(blends[y].first + tap)).data());
+    BlendRows(rows, blends[y].weights, columns.In(made.Row(y)));
+  }
+  return made;
+}
+
+// The latest few rows of a file.
+class RecentRows {
+ public:
+  RecentRows(ImageFile& file, const Retouch& retouch, Stretch columns, size_t count)
+      : file_(file), retouch_(retouch), columns_(columns), ring_(file.width, count) {}
+
+  // Reads on as far as row `y`.
+  uint8_t* Row(size_t y) {
+    for (; read_ <= y; ++read_) {
+      uint8_t* row = ring_.Row(read_ % ring_.height);
+      file_.ReadRow(columns_, row);
+      retouch_(columns_.In(row));
+    }
+    return ring_.Row(y % ring_.height);
+  }
+  [[nodiscard]] const Picture& ring() const { return ring_; }
+
+ private:
+  ImageFile& file_;
+  const Retouch& retouch_;
+  Stretch columns_;
+  Picture ring_;
+  size_t read_ = 0;
+};
 
 Picture Transposed(const Picture& picture) {
   Picture turned(picture.height, picture.width);
@@ -79,19 +119,31 @@ Picture Transposed(const Picture& picture) {
 }  // namespace
 
 // Mirroring is folded into the weights, and only the small result is transposed.
-Picture ResizeUpright(const Picture& picture, Cut across, Cut down, Filter filter) {
-  const auto is_any = [&](std::initializer_list<int> cases) {
-    return std::ranges::contains(cases, picture.orientation);
-  };
-  const bool sideways = picture.lies_sideways();
-  std::vector<Blend> along_rows = Blends(picture.width, sideways ? down : across, is_any({2, 3, 7, 8}), filter);
-  std::vector<Blend> of_rows = Blends(picture.height, sideways ? across : down, is_any({3, 4, 6, 7}), filter);
+Picture ResizeUpright(ImageFile& file, const Retouch& retouch, Cut across, Cut down, Filter filter) {
+  const auto is_any = [&](std::initializer_list<int> cases) { return std::ranges::contains(cases, file.orientation); };
+  const bool sideways = file.lies_sideways();
+  const std::vector<Blend> along = Blends(file.width, sideways ? down : across, is_any({2, 3, 7, 8}), filter);
+  const std::vector<Blend> of_rows = Blends(file.height, sideways ? across : down, is_any({3, 4, 6, 7}), filter);
+  const Stretch columns = Extent(along);
   if (sideways) {
-    const Picture flat = BlendRows(picture, of_rows, Narrow(along_rows));
-    return Transposed(BlendAlongRows(flat, along_rows, {0, flat.height}));
+    const size_t most_taps =
+        std::ranges::max(of_rows, {}, [](const Blend& blend) { return blend.weights.size(); }).weights.size();
+    RecentRows source(file, retouch, columns, most_taps);
+    const Picture flat = BlendDown([&](size_t y) { return source.Row(y); }, of_rows, file.width, columns);
+    return Transposed(BlendAlongRows(flat, flat.height, along));
   }
-  const Picture narrow = BlendAlongRows(picture, along_rows, Narrow(of_rows));
-  return BlendRows(narrow, of_rows, {0, narrow.width});
+
+  constexpr size_t kBand = 32;
+  RecentRows source(file, retouch, columns, kBand);
+  const Stretch rows = Extent(of_rows);
+  const size_t top = rows.first / kBand * kBand;
+  Picture narrow(along.size(), rows.first + rows.count - top);
+  for (size_t y = 0; y < narrow.height; y += kBand) {
+    const size_t count = std::min(kBand, narrow.height - y);
+    source.Row(top + y + count - 1);
+    std::ranges::copy(BlendAlongRows(source.ring(), count, along).pixels.view(), narrow.Row(y));
+  }
+  return BlendDown([&](size_t y) { return narrow.Row(y - top); }, of_rows, narrow.width, {0, narrow.width});
 }
 
 }  // namespace portent

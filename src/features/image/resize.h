@@ -1,6 +1,8 @@
 #pragma once
 
-#include "features/image/picture.h"
+#include <functional>
+
+#include "features/image/image_file.h"
 
 namespace portent {
 
@@ -13,8 +15,11 @@ struct Cut {
   size_t kept;
 };
 
+// Changes some pixels as they are read.
+using Retouch = std::function<void(std::span<uint8_t>)>;
+
 // The axes are those of the upright picture, and so are the result's. As in Pillow, which models are trained with,
 // the filter widens when shrinking, and widths are done first and rounded to bytes.
-Picture ResizeUpright(const Picture& picture, Cut across, Cut down, Filter filter);
+Picture ResizeUpright(ImageFile& file, const Retouch& retouch, Cut across, Cut down, Filter filter);
 
 }  // namespace portent

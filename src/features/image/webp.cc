@@ -6,32 +6,29 @@
 
 namespace portent {
 
-// libwebp's decoder for animations takes a still as one frame.
-Result<Picture> DecodeWebp(std::string_view file, size_t max_pixels) {
+Decoded DecodeWebp(std::string_view file, size_t max_pixels) {
   constexpr const char* kDamaged = "it is damaged or cut short";
   const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
-  int width = 0;
-  int height = 0;
-  if (WebPGetInfo(data.bytes, data.size, &width, &height) == 0) throw std::runtime_error(kDamaged);
-  PORTENT_TRY(CheckImageSize(width, height, max_pixels));
+  const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> parts(WebPDemux(&data), WebPDemuxDelete);
+  WebPIterator frame;
+  if (!parts || WebPDemuxGetFrame(parts.get(), 1, &frame) == 0) throw std::runtime_error(kDamaged);
+  const size_t width = WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_WIDTH);
+  const size_t height = WebPDemuxGetI(parts.get(), WEBP_FF_CANVAS_HEIGHT);
+  CheckImageSize(width, height, max_pixels);
 
-  const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)> decoder(WebPAnimDecoderNew(&data, nullptr),
-                                                                                   WebPAnimDecoderDelete);
-  uint8_t* frame = nullptr;
-  int time = 0;
-  WebPAnimInfo canvas{};
-  if (!decoder || WebPAnimDecoderGetInfo(decoder.get(), &canvas) == 0 ||
-      WebPAnimDecoderGetNext(decoder.get(), &frame, &time) == 0) {
+  // An animation's frame may cover only part of the canvas. The demuxer has checked that it lies within.
+  Picture picture(width, height);
+  if (std::cmp_less(frame.width, width) || std::cmp_less(frame.height, height)) std::ranges::fill(picture.all(), 0);
+  const std::span<uint8_t> rest =
+      picture.all().subspan((frame.y_offset * width + frame.x_offset) * Picture::kPixelBytes);
+  const auto stride = static_cast<int>(width * Picture::kPixelBytes);
+  if (WebPDecodeRGBAInto(frame.fragment.bytes, frame.fragment.size, rest.data(), rest.size(), stride) == nullptr) {
     throw std::runtime_error(kDamaged);
   }
-  Picture picture(canvas.canvas_width, canvas.canvas_height);
-  std::copy_n(frame, picture.pixels.size(), picture.Row(0));
-
-  if (WebPChunkIterator exif; WebPDemuxGetChunk(WebPAnimDecoderGetDemuxer(decoder.get()), "EXIF", 1, &exif) != 0) {
-    picture.orientation = ExifOrientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
-    WebPDemuxReleaseChunkIterator(&exif);
+  if (WebPChunkIterator exif; WebPDemuxGetChunk(parts.get(), "EXIF", 1, &exif) != 0) {
+    return {std::move(picture), ExifOrientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size})};
   }
-  return picture;
+  return {std::move(picture)};
 }
 
 }  // namespace portent

@@ -1,20 +1,30 @@
-#include "features/image/picture.h"
+#include "features/image/image_file.h"
 
-#include <sys/mman.h>
+#include <fmt/format.h>
 
 #include "features/image/decoders.h"
 
 namespace portent {
+namespace {
 
-Picture::Picture(size_t across, size_t down) : width(across), height(down) {
-  const size_t size = width * height * kPixelBytes;
-  char* start = pixels.Reserve(size);
-  pixels.Commit(size);
-  // Faulting a photograph in by small pages takes a quarter as long as decoding it.
-  constexpr size_t kHugePage = size_t{2} << 20;
-  const size_t to_boundary = -reinterpret_cast<uintptr_t>(start) % kHugePage;
-  if (size > 4 * kHugePage) madvise(start + to_boundary, size - to_boundary, MADV_HUGEPAGE);
-}
+class DecodedFile final : public ImageFile {
+ public:
+  explicit DecodedFile(Decoded decoded) : picture_(std::move(decoded.picture)) {
+    width = picture_.width;
+    height = picture_.height;
+    orientation = decoded.orientation;
+  }
+
+  void ReadRow(Stretch wanted, uint8_t* row) override {
+    std::ranges::copy(wanted.In(picture_.Row(next_++)), wanted.In(row).begin());
+  }
+
+ private:
+  Picture picture_;
+  size_t next_ = 0;
+};
+
+}  // namespace
 
 std::string_view ImageKind(std::string_view file) {
   using namespace std::string_view_literals;
@@ -32,11 +42,12 @@ std::string_view ImageKind(std::string_view file) {
   return {};
 }
 
-Result<void> CheckImageSize(size_t width, size_t height, size_t max_pixels) {
+void CheckImageSize(size_t width, size_t height, size_t max_pixels) {
   constexpr size_t kLongestSide = 65'535;
-  if (width * height <= max_pixels && std::max(width, height) <= kLongestSide) return {};
-  return Fail(Code::kTooLarge, "has {} by {} pixels, but may have {} in all and {} on a side; make it smaller", width,
-              height, max_pixels, kLongestSide);
+  if (width * height <= max_pixels && std::max(width, height) <= kLongestSide) return;
+  throw std::runtime_error(
+      fmt::format("it has {} by {} pixels, but may have {} in all and {} on a side; make it smaller", width, height,
+                  max_pixels, kLongestSide));
 }
 
 int ExifOrientation(std::string_view exif) {
@@ -62,17 +73,13 @@ int ExifOrientation(std::string_view exif) {
   return 1;
 }
 
-Result<Picture> DecodeImage(std::string_view file, size_t max_pixels) {
+std::unique_ptr<ImageFile> ImageFile::Open(std::string_view file, size_t max_pixels) {
   const std::string_view kind = ImageKind(file);
-  try {
-    if (kind == "JPEG") return DecodeJpeg(file, max_pixels);
-    if (kind == "PNG") return DecodePng(file, max_pixels);
-    if (kind == "WebP") return DecodeWebp(file, max_pixels);
-  } catch (const std::runtime_error& error) {
-    return Fail(Code::kRejected, "is a {} that cannot be read: {}", kind, error.what());
-  }
-  if (kind.empty()) return Fail(Code::kRejected, "is not a JPEG, PNG or WebP image");
-  return Fail(Code::kRejected, "is in the {} format; save it as JPEG, PNG or WebP", kind);
+  if (kind == "JPEG") return OpenJpeg(file, max_pixels);
+  if (kind == "PNG") return std::make_unique<DecodedFile>(DecodePng(file, max_pixels));
+  if (kind == "WebP") return std::make_unique<DecodedFile>(DecodeWebp(file, max_pixels));
+  throw std::runtime_error(kind.empty() ? "it is not a JPEG, PNG or WebP"
+                                        : fmt::format("it is in the {} format; save it as JPEG, PNG or WebP", kind));
 }
 
 }  // namespace portent
