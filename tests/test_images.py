@@ -162,8 +162,8 @@ def test_noise_of_any_size_is_resized_as_pillow_does_it(images, name):
 def test_the_tensor_is_that_of_transformers(images, family):
     for file in (
         encoded(photo()),
-        encoded(photo().resize((2001, 700)), progressive=True),
-        encoded(photo().resize((700, 2001)), orientation=8),
+        encoded(photo().resize((1401, 700)), progressive=True),
+        encoded(photo().resize((700, 1401)), orientation=8),
         encoded(photo("flower"), orientation=6),
     ):
         np.testing.assert_allclose(

@@ -90,7 +90,11 @@ class OnnxEngine final : public Engine {
     options.SetIntraOpNumThreads(static_cast<int>(threads));
     // Its threads spin between operators but not between runs, when other models and the network need the cores.
     options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
-    if (on_gpu) options.AppendExecutionProvider_CUDA({});
+    if (on_gpu) {
+      Ort::CUDAProviderOptions cuda;
+      cuda.Update({{"use_tf32", "0"}});  // By default it rounds float32 operands to 10 bits.
+      options.AppendExecutionProvider_CUDA_V2(*cuda);
+    }
     weights.GiveTo(options);
     guard_.WatchThreads(options);
     const DivisionGuard::Scope watching(guard_);  // Constants are folded as the model loads.
