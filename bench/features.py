@@ -83,8 +83,8 @@ def tokenizing(run: Run) -> None:
         ("Unigram", "FacebookAI/xlm-roberta-base", english),
     ]:
         file = hf_hub_download(repository, "tokenizer.json")
-        rates = {"Portent": partial(our_tokenizing, file, texts), "tokenizers": their_tokenizing(file, texts)}
-        compare(f"Tokenizing, {kind}: texts/s", interleave(rates, run.rounds))
+        ours, theirs = partial(our_tokenizing, file, texts), their_tokenizing(file, texts)
+        compare(f"Tokenizing, {kind}: texts/s", interleave({"Portent": ours, "tokenizers": theirs}, run.rounds))
 
 
 def their_tokenizer(file: str) -> tokenizers.Tokenizer:
@@ -136,8 +136,6 @@ def photographs(run: Run) -> None:
         }.items():
             means = np.ravel(requests.post(url, file, timeout=60).json()["predictions"])
             np.testing.assert_allclose(means, np.asarray(prepare(file)).mean((1, 2)), atol=1e-4)
-            rates = {
-                "Portent": wrk(url, file, 1, run.scratch),
-                "Pillow": partial(calls_a_second, partial(prepare, file)),
-            }
-            compare(f"Preparing a {work} ({len(file) / 1e6:.1f} MB): images/s", interleave(rates, run.rounds))
+            pillow = partial(calls_a_second, partial(prepare, file))
+            rates = interleave({"Portent": wrk(url, file, 1, run.scratch), "Pillow": pillow}, run.rounds)
+            compare(f"Preparing a {work} ({len(file) / 1e6:.1f} MB): images/s", rates)
