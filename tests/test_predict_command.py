@@ -82,6 +82,19 @@ def test_what_is_wrong_or_unclear_is_named_with_its_line(models, model, text, wo
     assert words in refusal("predict", models / model, input=text if isinstance(text, bytes) else text.encode())
 
 
+@pytest.mark.parametrize(
+    ("model", "text", "words"),
+    [
+        ("abc", "Survey\n" + CLEAN, 'line 1, "Survey", is taken for a title'),
+        ("abc", "a,note,b,c\n1,x,true,y\n", 'line 1: the model does not take "note"'),
+        ("it's", "z,y,x\n1,2,3\n", "line 1: the model's columns have no names, so these are taken in this order"),
+    ],
+)
+def test_what_is_passed_over_in_a_file_is_noted(models, model, text, words):
+    result = subprocess.run([PORTENT, "predict", models / model], input=text, capture_output=True, text=True)
+    assert (result.returncode, words in result.stderr) == (0, True), result.stderr
+
+
 def test_the_decimal_mark_can_be_stated(models):
     assert answers(models / "it's", input=b"1,250;2;3", flags=["--decimal", "comma"]) == [[1.25, 2, 3]]
 

@@ -93,6 +93,12 @@ Result<CsvFile::Start> CsvFile::Classify(std::string_view line, std::string_view
 }
 
 void CsvFile::RemarkOnHeader(std::vector<std::string>& remarks) {
+  if (!table_.has_names()) {
+    remarks.push_back(fmt::format(
+        "{}: the model's columns have no names, so these are taken in this order; name them in portent.toml to have "
+        "the header matched",
+        lines_.Where()));
+  }
   std::vector<bool> used(fields_);
   for (const size_t source : sources_) {
     if (source != kNowhere) used[source] = true;
