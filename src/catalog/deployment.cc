@@ -27,7 +27,7 @@ bool IsInside(const fs::path& real_path, const fs::path& folder) {
 // Follows links. What lies outside gets the same answer whether or not it exists.
 Result<fs::path> ResolveAllowed(const fs::path& path, const DeploymentRoots& roots) {
   std::error_code unreadable;
-  const fs::path real = fs::weakly_canonical(path, unreadable);
+  fs::path real = fs::weakly_canonical(path, unreadable);
   const auto holds_it = [&](const fs::path& root) { return IsInside(real, root); };
   if (std::ranges::any_of(roots.allowed, holds_it) && !holds_it(roots.copies)) return real;
   return Fail(Code::kInvalid,

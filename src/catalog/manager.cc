@@ -103,7 +103,7 @@ Result<OperationRecord> Manager::DeleteModel(const ModelName& name) {
   if (const size_t count = PORTENT_TRY(catalog_.Status(name)).versions.size(); count > 0) {
     return Fail(Code::kNotNow, "{} still has {} version{}; delete those first", name, count, count == 1 ? "" : "s");
   }
-  const OperationRecord operation = PORTENT_TRY(InstantOperation(name, "DELETE_MODEL"));
+  OperationRecord operation = PORTENT_TRY(InstantOperation(name, "DELETE_MODEL"));
   PORTENT_TRY(
       store_.Change([&] { return store_.EraseModel(name).and_then([&] { return store_.PutOperation(operation); }); }));
   catalog_.Choose(name, {});
@@ -119,7 +119,7 @@ Result<OperationRecord> Manager::CreateVersion(const ModelName& name, std::strin
   if (deploying_.size() >= kMostDeploying) {
     return Fail(Code::kBusy, "{} versions are already being created; wait for some to finish", kMostDeploying);
   }
-  const OperationRecord operation = PORTENT_TRY(NewOperation(name, "CREATE_VERSION"));
+  OperationRecord operation = PORTENT_TRY(NewOperation(name, "CREATE_VERSION"));
   const VersionRecord version{name,           operation.id,      std::string(kStateCreating), "",
                               std::move(uri), operation.created, std::move(details)};
   PORTENT_TRY(Commit(name, [&](ModelRecord& record) {
@@ -192,7 +192,7 @@ Result<OperationRecord> Manager::DeleteVersion(const ModelName& name) {
   if (model.Find(name.version)->is_default && model.versions.size() > 1) {
     return Fail(Code::kNotNow, "{} is the default; set another as the default, or delete the others first", name);
   }
-  const OperationRecord operation = PORTENT_TRY(InstantOperation(name, "DELETE_VERSION"));
+  OperationRecord operation = PORTENT_TRY(InstantOperation(name, "DELETE_VERSION"));
   PORTENT_TRY(Commit(name, [&](ModelRecord& record) {
     if (record.default_version == name.version) record.default_version.clear();
     return store_.EraseVersion(name).and_then([&] { return store_.PutOperation(operation); });

@@ -101,7 +101,7 @@ Result<void> PredictFiles(const PredictFlags& flags) {
 }
 
 template <class T, class Out>
-void AddChoice(CLI::App& app, const char* name, const char* help, std::map<std::string, T> choices, Out& out) {
+void AddChoice(CLI::App& app, const char* name, const char* help, const std::map<std::string, T>& choices, Out& out) {
   app.add_option_function<std::string>(
          name, [choices, &out](const std::string& word) { out = choices.at(word); }, help)
       ->type_name("")

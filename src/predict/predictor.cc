@@ -109,7 +109,7 @@ bool Predictor::RunShared(std::vector<Request>& group) {
     Batch& batch = request.inputs[0];
     Result<Batch> answer = pipeline_.Finish(batch, SliceRows(*outputs, first, batch.rows));
     first += batch.rows;
-    if (answer) batch = *std::move(answer);
+    if (answer) batch = std::move(*answer);
     request.done(answer ? std::move(request.inputs) : RunAlone(request, /*nearby=*/false));
   }
   return true;

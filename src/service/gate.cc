@@ -1,15 +1,13 @@
 #include "service/gate.h"
 
-#include <strings.h>
+#include <boost/algorithm/string/predicate.hpp>
 
 namespace portent {
 namespace {
 
 std::string_view BearerToken(std::string_view authorization) {
   constexpr std::string_view kScheme = "Bearer ";
-  if (authorization.size() < kScheme.size() || strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) != 0) {
-    return "";
-  }
+  if (!boost::istarts_with(authorization, kScheme)) return "";
   return authorization.substr(std::min(authorization.find_first_not_of(' ', kScheme.size()), authorization.size()));
 }
 

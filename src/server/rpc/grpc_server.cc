@@ -5,6 +5,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include <list>
+#include <ranges>
 #include <unordered_map>
 
 #include "formats/errors.h"
@@ -230,9 +231,9 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
     if (!calls_.draining.exchange(true)) SetServing(false);
     if (now && !std::exchange(cancelled_, true)) grpc_server_cancel_all_calls(server_->c_server());
     std::unique_lock lock(calls_.mutex);
-    const auto open = calls_.open;
+    const auto open = calls_.open | std::views::values | std::ranges::to<std::vector>();
     lock.unlock();
-    for (const auto& [address, call] : open) call->EndIfIdle();
+    for (const auto& call : open) call->EndIfIdle();
     return open.empty();
   }
 

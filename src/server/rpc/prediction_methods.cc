@@ -23,7 +23,7 @@ Result<ModelName> NameIn(const PredictRequest& request) {
   auto parts = request.name() | std::views::split('/') | std::views::take(kMostParts) |
                std::ranges::to<std::vector<std::string>>();
   parts.resize(kMostParts);
-  const ModelName name{parts[1], parts[3], parts[5]};
+  ModelName name{parts[1], parts[3], parts[5]};
   if (name.Path() == request.name() && !name.project.empty() && !name.model.empty()) return name;
   return Fail(Code::kInvalid, "name is {}, but must be projects/P/models/M or projects/P/models/M/versions/V",
               Quoted(request.name()));
