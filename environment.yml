@@ -100,12 +100,14 @@ dependencies:
   # group: infinity
   - python=3.12.15
   - pip=26.2.1
-  - pytorch-cpu=2.10.0
+  - pytorch-cpu=2.8.0
   - pip:
     - infinity-emb[server,torch,optimum]==0.0.77
     - optimum==1.27.0
     - onnxruntime==1.24.2
     - click==8.1.8
+    - transformers==4.48.3
+    - pyarrow==21.0.0
   # group: arm
   - gxx_linux-aarch64=15.2.0
   - qemu-execve-aarch64=10.2.2

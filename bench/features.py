@@ -3,7 +3,9 @@
 import io
 import json
 import os
+import shutil
 import subprocess
+import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -40,14 +42,22 @@ def sorted_batches(model: Path, texts: list[str], size: int) -> Callable[[], flo
     return lambda: len(texts) * calls_a_second(lambda: all(session.run(None, feed) for feed in feeds))
 
 
-def infinity(engine: str, model: str | Path) -> Server:
+def infinity(engine: str, model: str, folder: Path) -> Server:
+    """It finds a local ONNX file only in its working folder, and leaves files there."""
     port = free_port()
-    command: list[str | Path] = [ROOT / "build/env/infinity/bin/infinity_emb", "v2", "--model-id", model]
+    command: list[str | Path] = ["env", "-C", folder, ROOT / "build/env/infinity/bin/infinity_emb", "v2"]
+    command += ["--model-id", model, "--pooling-method", "mean"]
     command += ["--served-model-name", "model", "--engine", engine, "--device", "cpu", "--no-bettertransformer"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--url-prefix", "/v1", "--log-level", "warning"]
     server = Server(command, port, {"DO_NOT_TRACK": "1", "OMP_NUM_THREADS": "1"}, SERVER_CPU)
     server.wait_until(lambda: server.answers("/health"))
     return server
+
+
+def served_texts(url: str, bodies: list[str], scratch: Path) -> float:
+    rate = wrk(url, bodies, 32, scratch, seconds=12)()
+    time.sleep(2)  # Texts that were in flight would take the next contender's core.
+    return rate
 
 
 def embeddings(run: Run) -> None:
@@ -56,15 +66,16 @@ def embeddings(run: Run) -> None:
     bodies = [json.dumps({"model": "model", "input": [text]}) for text in texts]
     with ExitStack() as stack:
         servers = {"Portent": stack.enter_context(portent(model / "model.onnx", cpus=SERVER_CPU))}
-        servers["infinity, torch"] = stack.enter_context(infinity("torch", MINILM))
-        servers["infinity, optimum"] = stack.enter_context(infinity("optimum", model))
+        servers["infinity, torch"] = stack.enter_context(infinity("torch", MINILM, run.scratch))
+        copy = shutil.copytree(model, run.scratch / "minilm")
+        servers["infinity, optimum"] = stack.enter_context(infinity("optimum", ".", copy))
         urls = {name: f"{server.url}/v1/embeddings" for name, server in servers.items()}
         ours, *theirs = (requests.post(url, json=json.loads(bodies[0]), timeout=60).json() for url in urls.values())
         for reply in theirs:
             np.testing.assert_allclose(ours["data"][0]["embedding"], reply["data"][0]["embedding"], atol=1e-3)
-        served = {name: wrk(url, bodies, 32, run.scratch, seconds=6) for name, url in urls.items()}
-        bare = {f"ONNX Runtime, batches of {size}": sorted_batches(model, texts, size) for size in (4, 8, 16, 32)}
-        rates = interleave(served | bare, run.rounds)
+        served = {name: partial(served_texts, url, bodies, run.scratch) for name, url in urls.items()}
+        bare = {f"ONNX Runtime, batches of {size}": sorted_batches(model, texts, size) for size in (1, 2, 4, 8, 16)}
+        rates = interleave({**served, **bare}, run.rounds)
     for peers in (bare, served):
         compare(
             "MiniLM, texts of mixed lengths from 32 clients: texts/s",
