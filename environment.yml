@@ -5,7 +5,7 @@ channels:
   - conda-forge
 dependencies:
   # group: build
-  - gxx_linux-64=15.3.0
+  - gxx_linux-64=16.2.0
   - sysroot_linux-64=2.28
   - cmake=4.4.4
   - ninja=1.13.2
@@ -21,14 +21,14 @@ dependencies:
   - spdlog=1.17.0
   - cli11=2.7.2
   - nlohmann_json=3.12.0
-  - libprotobuf=6.33.5
+  - libprotobuf=7.35.1
   - libcurl=8.23.0
   - openssl=3.6.5
   - tomlplusplus=3.3.0
   - libutf8proc=2.11.3
   - pcre2=10.47
   - indicators=2.3
-  - libgrpc=1.80.0
+  - libgrpc=1.83.1
   - libsqlite=3.54.1
   - zlib=1.3.2
   - prometheus-cpp=1.3.0
@@ -40,11 +40,10 @@ dependencies:
   - rapidcheck=2023.4.13
   # group: check
   - python=3.12.15
-  - clang-tools=21.1.8
-  - clang-21=21.1.8
-  - clang-format=21.1.8
+  - clang-tools=22.1.0
+  - clang-22=22.1.0
+  - clang-format=22.1.0
   - ruff=0.16.9
-  - mypy=1.20.0
   - pytest=9.1.1
   - requests=2.34.2
   - numpy=2.5.4
@@ -55,13 +54,14 @@ dependencies:
   - pytorch-cpu=2.10.0
   - transformers=5.17.0
   - pillow=12.3.0
-  - pandas=3.0.5
+  - pandas=3.0.6
   - openai=2.29.0
   - jsonschema=4.26.0
   - prometheus_client=0.26.0
   - pip=26.2.1
   - pip:
-    - sentence-transformers==5.3.0
+    - mypy==2.5.0
+    - sentence-transformers==6.3.0
   # group: clients
   - python=3.12.15
   - pip=26.2.1
@@ -71,7 +71,7 @@ dependencies:
     - onnx==1.21.0
     - onnxruntime==1.24.2
     - google-api-python-client==2.204.1
-    - tritonclient[http]==2.69.0
+    - tritonclient[http]==2.75.0
     - kserve==0.21.0
     - schemathesis==4.32.5
   # group: bench

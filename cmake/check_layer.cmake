@@ -1,5 +1,5 @@
 # Fails if a file under FOLDER includes a header of a layer that is not in the list VISIBLE.
-cmake_minimum_required(VERSION 3.28)
+cmake_minimum_required(VERSION 4.4)
 file(GLOB_RECURSE files "${FOLDER}/*.cc" "${FOLDER}/*.h")
 foreach(file IN LISTS files)
   file(STRINGS "${file}" includes REGEX "^#include \"[^/\"]+/")

@@ -8,4 +8,5 @@ set(CMAKE_CXX_COMPILER "${PORTENT_TOOLS}/bin/x86_64-conda-linux-gnu-g++")
 set(CMAKE_MAKE_PROGRAM "${PORTENT_TOOLS}/bin/ninja" CACHE FILEPATH "")
 set(CMAKE_PREFIX_PATH "${PORTENT_TOOLS}")
 set(CMAKE_BUILD_RPATH "${PORTENT_TOOLS}/lib")
-set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${PORTENT_TOOLS}/bin -fuse-ld=mold -Wl,--as-needed")
+# mold cannot read the linker script by which GCC adds libatomic, and nothing here needs it.
+set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${PORTENT_TOOLS}/bin -fuse-ld=mold -fno-link-libatomic -Wl,--as-needed")

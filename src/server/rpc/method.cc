@@ -15,9 +15,8 @@ std::span<const Method> AllMethods() {
 
 Bytes Serialized(const google::protobuf::MessageLite& message) {
   Bytes out;
-  const size_t size = message.ByteSizeLong();
-  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(out.Reserve(size)));
-  out.Commit(size);
+  auto* start = reinterpret_cast<uint8_t*>(out.Reserve(message.ByteSizeLong()));
+  out.Commit(message.SerializeWithCachedSizesToArray(start) - start);
   return out;
 }
 
