@@ -21,7 +21,7 @@ void Print(const DevicePerformance& device) {
 
 Command DefineBench(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
-  flags->AddTo(app);
+  flags->AddWithModelTo(app);
   const CLI::Option* json = app.add_flag("--json", "Print what GET /v1/device would");
   const CLI::Option* cached = app.add_flag("--cached", "Show the last measurement, if there is one");
   return [flags, json, cached]() -> Result<void> {

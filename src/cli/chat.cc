@@ -86,7 +86,7 @@ Result<void> Chat(OnDeviceModel model, InputOptions chat) {
 Command DefineChat(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
   auto chat = std::make_shared<InputOptions>(InputOptions{.keep = true});
-  flags->AddTo(app);
+  flags->AddWithModelTo(app);
   const auto set_system = [chat](const std::string& prompt) { chat->messages = {{"system", prompt}}; };
   app.add_option_function<std::string>("--system", set_system, "The system prompt")->type_name("TEXT");
   app.add_option("--temperature", chat->temperature, "0 always takes the likeliest token")

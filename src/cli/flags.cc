@@ -36,11 +36,11 @@ LoadOptions EngineFlags::ToLoadOptions() const {
   return {.threads = threads ? *threads : FindCpuBudget().threads, .device = device, .models = ModelsFolder(state)};
 }
 
-void ModelFlags::AddTo(CLI::App& app) {
+void ModelFlags::AddWithModelTo(CLI::App& app) {
   app.add_option("model", model, "A model's file or folder, or the name it was pulled under")
       ->type_name("MODEL")
       ->required();
-  EngineFlags::AddTo(app);
+  AddTo(app);
 }
 
 }  // namespace portent

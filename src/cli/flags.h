@@ -27,7 +27,7 @@ struct EngineFlags {
 struct ModelFlags : EngineFlags {
   std::filesystem::path model;
 
-  void AddTo(CLI::App& app);
+  void AddWithModelTo(CLI::App& app);
 };
 
 }  // namespace portent

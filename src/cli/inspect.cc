@@ -35,7 +35,7 @@ std::string RequestToPaste(const std::filesystem::path& given, const Model& mode
 
 Command DefineInspect(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
-  flags->AddTo(app);
+  flags->AddWithModelTo(app);
   const CLI::Option* trial = app.add_flag("--trial")->group("");  // For TryInChildProcess.
   return [flags, trial]() -> Result<void> {
     LoadOptions options = flags->ToLoadOptions();

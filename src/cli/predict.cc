@@ -114,7 +114,7 @@ Command DefinePredict(CLI::App& app) {
   using enum InstanceFile::Format;
   using enum CsvFile::Decimal;
   auto flags = std::make_shared<PredictFlags>();
-  flags->AddTo(app);
+  flags->AddWithModelTo(app);
   app.add_option("files", flags->files, "Images, CSV, JSON Lines or text; standard input by default")
       ->type_name("FILE");
   AddChoice<InstanceFile::Format>(app, "--format", "What the files are, if their names and first bytes mislead",
