@@ -1,9 +1,11 @@
 """The forward pass, beside ik_llama.cpp (given with --ik) and Ollama. The same file, two threads, no speculation."""
 
 import json
+import signal
 import subprocess
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -67,8 +69,12 @@ def row(
             name: partial(ik_rate, run.ik, flags, gguf, read, generate, streams) for name, flags in IK_SETTINGS.items()
         }
     # Each turn is a new process that warms itself up.
-    medians = interleave(contenders | (more or {}), run.rounds, warm_up=False)
-    compare(f"{work}: tokens/s", medians)
+    try:
+        compare(f"{work}: tokens/s", interleave(contenders | (more or {}), run.rounds, warm_up=False))
+    except subprocess.CalledProcessError as failure:
+        if not run.ik or failure.returncode != -signal.SIGABRT or not any(str(run.ik) in word for word in failure.cmd):
+            raise
+        row(replace(run, ik=None), f"{work} (ik_llama.cpp aborts)", gguf, read, generate, streams, more)
 
 
 def with_ollama(run: Run, name: str, gguf: Path, rows: list[tuple[str, int, int]]) -> None:
