@@ -8,6 +8,7 @@
 
 #include "base/cpu_budget.h"
 #include "base/log.h"
+#include "catalog/hub/names.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/vertex.h"
@@ -30,6 +31,7 @@ struct ServeFlags : EngineFlags {
   std::optional<uint16_t> grpc_port;
 
   std::string project = "default";
+  std::string replica;
   fs::path safety_model;
   std::vector<fs::path> roots;
   std::vector<std::string> allowed_hosts;
@@ -89,7 +91,8 @@ Result<Service::Options> ServiceOptions(const ServeFlags& flags, const VertexSet
                           flags.state,
                           flags.roots,
                           {load, flags.project, "/proc/self/exe", !flags.no_metrics},
-                          {!flags.no_metrics, flags.access_log}};
+                          {!flags.no_metrics, flags.access_log},
+                          flags.replica};
 }
 
 // Someone who didn't ask for gRPC isn't stopped by its usual port being taken.
@@ -183,6 +186,10 @@ Command DefineServe(CLI::App& app) {
       ->default_str(std::to_string(kGrpcPort));
   flags->AddTo(app);
   add("--project", flags->project, "P", "The Cloud ML project that the models belong to");
+  add("--replica", flags->replica, "NAME", "Starts the id of each session, for a proxy to route by")
+      ->check([](const std::string& name) {
+        return IsPlainName(name) ? "" : "must be up to 128 letters, digits and ._- with no dot first";
+      });
   add("--safety-model", flags->safety_model, "MODEL", "The ONNX text classifier behind safety scores");
   add("--allow-root", flags->roots, "DIR", "A folder that new versions may be copied from, as they may from PATH")
       ->check(CLI::ExistingDirectory)

@@ -15,15 +15,15 @@ namespace portent {
 template <class T>
 class Registry {
  public:
-  Registry(std::string_view noun, size_t capacity, Clock::duration idle_timeout)
-      : noun_(noun), capacity_(capacity), idle_timeout_(idle_timeout) {}
+  Registry(std::string_view noun, size_t capacity, Clock::duration idle_timeout, std::string id_prefix = "")
+      : noun_(noun), capacity_(capacity), idle_timeout_(idle_timeout), id_prefix_(std::move(id_prefix)) {}
 
   Result<std::string> Add(T item, std::string_view owner, Clock::time_point now = Clock::now()) {
     const std::lock_guard lock(mutex_);
     if (entries_.size() >= capacity_) {
       return Fail(Code::kBusy, "there are already {} {}s; reuse one, or wait for one to end", capacity_, noun_);
     }
-    std::string id = PORTENT_TRY(NewId());
+    std::string id = id_prefix_ + PORTENT_TRY(NewId());
     entries_[id] = {std::move(item), std::string(owner), now};
     return id;
   }
@@ -66,6 +66,7 @@ class Registry {
   const std::string_view noun_;
   const size_t capacity_;
   const Clock::duration idle_timeout_;
+  const std::string id_prefix_;
   std::mutex mutex_;
   std::map<std::string, Entry, std::less<>> entries_;
 };

@@ -40,7 +40,7 @@ Service::Service(const Options& options, Store store)
       monitor_(options.monitor),
       manager_(catalog_, std::move(store), {options.catalog.project, options.served, options.roots}),
       folder_(catalog_, options.catalog.project, options.served),
-      sessions_(catalog_, options.state) {}
+      sessions_(catalog_, options.state, options.replica.empty() ? "" : options.replica + "_") {}
 
 bool Service::LoadModels(const std::stop_token& stop) {
   folder_.Apply({}, stop);

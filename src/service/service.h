@@ -23,6 +23,7 @@ class Service {
     std::vector<std::filesystem::path> roots;
     Catalog::Options catalog;
     Monitor::Options monitor;
+    std::string replica;  // Starts the id of each session and handle, so that a proxy can route by it.
   };
 
   // Finds the models, and loads none.

@@ -34,11 +34,11 @@ ModelSession::Responder Counted(const Pin& pin, Clock::time_point start, ModelSe
 
 }  // namespace
 
-Sessions::Sessions(Catalog& catalog, std::filesystem::path state)
+Sessions::Sessions(Catalog& catalog, std::filesystem::path state, const std::string& id_prefix)
     : catalog_(catalog),
       state_(std::move(state)),
-      sessions_("session", catalog.limits().max_sessions, catalog.limits().session_idle_timeout),
-      handles_("handle", catalog.limits().max_sessions, catalog.limits().session_idle_timeout) {}
+      sessions_("session", catalog.limits().max_sessions, catalog.limits().session_idle_timeout, id_prefix),
+      handles_("handle", catalog.limits().max_sessions, catalog.limits().session_idle_timeout, id_prefix) {}
 
 void Sessions::LoadHandle(const Visit& visit, Done<LoadedHandle> done) {
   catalog_.Acquire(visit.name, ModelKind::kLanguage, visit.start,

@@ -25,7 +25,7 @@ class Sessions {
     std::vector<std::string> safety_categories;
   };
 
-  Sessions(Catalog& catalog, std::filesystem::path state);
+  Sessions(Catalog& catalog, std::filesystem::path state, const std::string& id_prefix);
 
   void LoadHandle(const Visit& visit, Done<LoadedHandle> done);
   // Starting a session on a handle ends the previous one started there.
