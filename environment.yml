@@ -31,6 +31,7 @@ dependencies:
   - libgrpc=1.83.1
   - libsqlite=3.54.1
   - zlib=1.3.2
+  - zlib-ng=2.3.3
   - prometheus-cpp=1.3.0
   - libjpeg-turbo=3.2.0
   - libpng=1.6.59
@@ -83,6 +84,8 @@ dependencies:
   - uvloop=0.22.1
   - httptools=0.9.0
   - orjson=3.12.0
+  - polars=1.44.2
+  - pyarrow=25.0.0
   - wrk=4.2.0
   - ollama=0.24.0=cpu*
   # group: mlserver
