@@ -9,7 +9,7 @@ BIN := $(if $(filter release,$(PRESET)),build/bin,build/$(PRESET)/bin)
 export CCACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/portent/ccache
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build serve test test-clients test-programs lint format bench configure clean
+.PHONY: build serve test test-clients test-cluster test-programs lint format bench configure clean
 
 build: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS)
@@ -20,13 +20,17 @@ serve: build
 test: test-programs env-check
 	@$(TOOLS)/ctest --preset $(PRESET) --parallel $(JOBS)
 	@PORTENT_BIN=$(BIN) $(CHECK)/python -m pytest $(ARGS)
-	@$(if $(ARGS),,$(MAKE) --no-print-directory test-clients)
+	@$(if $(ARGS),,$(MAKE) --no-print-directory test-clients $(if $(filter release,$(PRESET)),test-cluster))
 
 # A process for each, since Triton's and KServe's clients declare protobuf messages of the same names.
 test-clients: build env-clients
 	@for file in tests/clients/test_*.py; do \
 	  PORTENT_BIN=$(BIN) build/env/clients/bin/python -m pytest $$file || exit 1; \
 	done
+
+# What is under deploy/. It tests configuration, so `make test` leaves it out under a sanitizer.
+test-cluster: build env-cluster
+	@PORTENT_BIN=$(BIN) build/env/cluster/bin/python -m tests.cluster.isolated $(ARGS)
 
 test-programs: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS) --target portent tests
