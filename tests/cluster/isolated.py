@@ -15,6 +15,7 @@ TOOLS = Path(sys.executable).resolve().parent
 if __name__ == "__main__":
     isolate = [TOOLS / "bwrap", "--dev-bind", "/", "/", "--unshare-user", "--uid", "1000", "--gid", "1000"]
     isolate += ["--unshare-net", "--unshare-pid", "--proc", "/proc", "--die-with-parent"]
+    isolate += ["--unsetenv", "PYTHONDONTWRITEBYTECODE"]  # Or each of Ray's many processes compiles Ray afresh.
     if subprocess.run([*isolate, "true"], check=False).returncode != 0:
         print("The cluster tests did not run: they need user namespaces.", file=sys.stderr)
         sys.exit(1 if os.environ.get("CI") else 0)
