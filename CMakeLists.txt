@@ -21,8 +21,8 @@ if(PORTENT_SANITIZERS)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
 endif()
 
-foreach(package CLI11 CURL GTest JPEG OpenSSL PNG SQLite3 Threads WebP ZLIB hwy indicators llama nlohmann_json
-                onnxruntime protobuf gRPC prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc)
+foreach(package CLI11 CURL GTest JPEG OpenSSL PNG SQLite3 Threads WebP absl hwy indicators llama nlohmann_json
+                onnxruntime protobuf gRPC prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc zlib-ng)
   find_package(${package} REQUIRED)
 endforeach()
 find_package(Boost CONFIG REQUIRED COMPONENTS url)
@@ -53,11 +53,11 @@ target_compile_definitions(hwy::hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
 
 portent_layer(base PUBLIC Boost::headers nlohmann_json::nlohmann_json prometheus-cpp::core spdlog::spdlog
-              Threads::Threads PRIVATE simdutf::simdutf)
+              Threads::Threads PRIVATE simdutf::simdutf zlib-ng::zlib)
 portent_layer(tensor DEPENDS base PUBLIC simdjson::simdjson PRIVATE hwy::hwy onnx_fields)
 portent_layer(features DEPENDS tensor PRIVATE example_fields hwy::hwy JPEG::JPEG PCRE2::8BIT PNG::PNG
               tomlplusplus::tomlplusplus utf8proc::utf8proc WebP::webpdemux)
-portent_layer(formats DEPENDS features PRIVATE ZLIB::ZLIB)
+portent_layer(formats DEPENDS features PRIVATE absl::crc32c zlib-ng::zlib)
 portent_layer(predict DEPENDS features PRIVATE onnx_fields onnxruntime::onnxruntime)
 portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CMAKE_DL_LIBS})
 # With these passes on, GCC copies or defers the sums of a tile until they spill, and turns plain stores into scatters.
@@ -65,7 +65,8 @@ set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTION
                             "-fno-tree-pre;-fno-tree-ter;-fno-tree-reassoc;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
 portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL::Crypto SQLite3::SQLite3)
-portent_layer(service DEPENDS catalog formats)
+portent_layer(batch DEPENDS catalog formats)
+portent_layer(service DEPENDS batch)
 portent_layer(server DEPENDS service PRIVATE Boost::url gRPC::grpc++ OpenSSL::SSL rpc_messages)
 portent_layer(library DEPENDS catalog)
 portent_layer(cli DEPENDS library server PUBLIC CLI11::CLI11 PRIVATE Boost::url indicators::indicators)

@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decoder, features, protocols, sessions, tensors
+from bench import batch, decoder, features, protocols, sessions, tensors
 from bench.report import HEADER, Run
 
 GROUPS = {
@@ -14,6 +14,11 @@ GROUPS = {
     "embeddings": features.embeddings,
     "tokenizing": features.tokenizing,
     "photographs": features.photographs,
+    "batch": batch.light,
+    "batch-heavy": batch.heavy,
+    "batch-prompts": batch.prompts,
+    "batch-memory": batch.memory,
+    "batch-online": batch.online,
     "chat": sessions.against_ollama,
     "sessions": sessions.by_itself,
     "decoder": decoder.headline,
@@ -29,7 +34,10 @@ def main() -> None:
     parser.add_argument("--target", help="an instruction set to hold our decoder to, such as AVX2")
     options = parser.parse_args()
     ik = f"ik_llama.cpp from {options.ik}" if options.ik else "no ik_llama.cpp (see --ik)"
-    print(f"Peers: FastAPI, MLServer, Triton, infinity, bare ONNX Runtime, Ollama and {ik}.", file=sys.stderr)
+    print(
+        f"Peers: FastAPI, MLServer, Triton, infinity, polars, pyarrow, bare ONNX Runtime, Ollama and {ik}.",
+        file=sys.stderr,
+    )
     for group in options.groups or GROUPS:
         print(f"\n{group}\n\n{HEADER}", flush=True)
         with tempfile.TemporaryDirectory() as scratch:

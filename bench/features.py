@@ -22,23 +22,24 @@ from bench import onnx_models
 from bench.photos import encoded, twelve_megapixels
 from bench.processes import BIN, ROOT, Server, free_port, pinned, portent, pulled
 from bench.report import Run, compare, interleave
-from bench.tensors import SERVER_CPU, bare_session, calls_a_second, wrk
+from bench.tensors import SERVER_CPU, Feed, bare_session, calls_a_second, wrk
 from bench.texts import mixed_texts
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def sorted_batches(model: Path, texts: list[str], size: int) -> Callable[[], float]:
-    """The bare runtime, given every text at once, already tokenized and in order of length."""
+def sorted_feeds(model: Path, texts: list[str], size: int) -> list[Feed]:
     tokenizer = their_tokenizer(str(model / "tokenizer.json"))
     texts = sorted(texts, key=lambda text: len(tokenizer.encode(text)))
     tokenizer.enable_padding()
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
     batches = [tokenizer.encode_batch(texts[start : start + size]) for start in range(0, len(texts), size)]
-    feeds = [
-        {name: np.array([getattr(row, part) for row in rows]) for name, part in fields.items()} for rows in batches
-    ]
-    session = bare_session(model / "model.onnx")
+    return [{name: np.array([getattr(row, part) for row in rows]) for name, part in fields.items()} for rows in batches]
+
+
+def sorted_batches(model: Path, texts: list[str], size: int) -> Callable[[], float]:
+    """The bare runtime, given every text at once, already tokenized and in order of length."""
+    feeds, session = sorted_feeds(model, texts, size), bare_session(model / "model.onnx")
     return lambda: len(texts) * calls_a_second(lambda: all(session.run(None, feed) for feed in feeds))
 
 

@@ -7,7 +7,7 @@ import re
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,38 @@ def calls_a_second(call: Callable[[], object], seconds: float = SECONDS) -> floa
     return calls / elapsed
 
 
+def wrk_report(
+    url: str,
+    body: str | bytes | list[str],
+    connections: int,
+    scratch: Path,
+    headers: Mapping[str, str] | None,
+    seconds: int,
+    flags: Sequence[str] = (),
+) -> str:
+    """Several bodies are sent in turn."""
+    script, content = scratch / "request.lua", scratch / "body"
+    lines = ['wrk.method = "POST"']
+    if isinstance(body, list):
+        content.write_text("\n".join(body))
+        lines += [
+            f"bodies, turn = {{}}, 0 for line in io.lines([[{content}]]) do bodies[#bodies + 1] = line end",
+            "function request() turn = turn % #bodies + 1 return wrk.format(nil, nil, nil, bodies[turn]) end",
+        ]
+    else:
+        content.write_bytes(body.encode() if isinstance(body, str) else body)
+        lines.append(f'wrk.body = io.open([[{content}]], "rb"):read("*a")')
+    for name, value in (headers or {"Content-Type": "application/json"}).items():
+        lines.append(f'wrk.headers["{name}"] = "{value}"')
+    script.write_text("\n".join(lines))
+    command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
+    command += [*flags, "-s", script, url]
+    report = subprocess.run(pinned(command, LOAD_CPU), capture_output=True, text=True, check=True).stdout
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(report)
+    return report
+
+
 def wrk(
     url: str,
     body: str | bytes | list[str],
@@ -51,31 +83,9 @@ def wrk(
     headers: Mapping[str, str] | None = None,
     seconds: int = SECONDS,
 ) -> Callable[[], float]:
-    """Measures requests a second. Several bodies are sent in turn."""
-
-    def measure() -> float:
-        script, content = scratch / "request.lua", scratch / "body"
-        lines = ['wrk.method = "POST"']
-        if isinstance(body, list):
-            content.write_text("\n".join(body))
-            lines += [
-                f"bodies, turn = {{}}, 0 for line in io.lines([[{content}]]) do bodies[#bodies + 1] = line end",
-                "function request() turn = turn % #bodies + 1 return wrk.format(nil, nil, nil, bodies[turn]) end",
-            ]
-        else:
-            content.write_bytes(body.encode() if isinstance(body, str) else body)
-            lines.append(f'wrk.body = io.open([[{content}]], "rb"):read("*a")')
-        for name, value in (headers or {"Content-Type": "application/json"}).items():
-            lines.append(f'wrk.headers["{name}"] = "{value}"')
-        script.write_text("\n".join(lines))
-        command: list[str | Path] = [PEERS / "wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s"]
-        command += ["-s", script, url]
-        report = subprocess.run(pinned(command, LOAD_CPU), capture_output=True, text=True, check=True).stdout
-        if "Non-2xx" in report or "Socket errors" in report:
-            raise RuntimeError(report)
-        return float(re.findall(r"Requests/sec:\s*(\S+)", report)[0])
-
-    return measure
+    """Measures requests a second."""
+    report = partial(wrk_report, url, body, connections, scratch, headers, seconds)
+    return lambda: float(re.findall(r"Requests/sec:\s*(\S+)", report())[0])
 
 
 def instances(feed: Feed) -> str:

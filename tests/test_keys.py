@@ -18,8 +18,8 @@ RULES = {
     r"get (/|/healthz|/readyz|/v2/health/(live|ready))": "anyone",
     r"get (/openapi.json|/v2)|\w+ /v1/sessions/.*": "any key",
     r"post .*(:predict|:infer|/infer|:load|/sessions|/completions|/embeddings|/repository/index)": "viewer",
-    r"get (/metrics|/v1/device|/v1/models.*|/v2/models/.*|/v1(beta1)?/projects/.*/(models|operations).*)": "viewer",
-    r"post .*(/models|/versions|:setDefault|:cancel|/load|/unload)|delete .*/models/.*": "editor",
+    r"get (/metrics|/v1/device|/v1/models.*|/v2/models/.*|/v1(beta1)?/proj.*/(models|operations|jobs).*)": "viewer",
+    r"post .*(/models|/versions|/jobs|:setDefault|:cancel|/load|/unload)|delete .*/models/.*": "editor",
 }
 
 

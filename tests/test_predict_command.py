@@ -33,20 +33,20 @@ def answers(*arguments, **options):
     return [json.loads(line) for line in run("predict", *arguments, **options).splitlines()]
 
 
-@pytest.mark.parametrize(
-    ("name", "text"),
-    [
-        ("rows.csv", CLEAN),
-        ("ROWS.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
-        ("rows.csv", CLEAN.replace("\n", "\r").rstrip()),
-        ("rows.csv", CLEAN.removeprefix("a,b,c\n")),
-        ("rows.csv", 'Survey, 2026\n\n,,\n A , B ,C,\n1.5, TRUE,x,\n,,,\n-2,False, "y, ""é""",\n\n'),
-        ("rows.csv", 'sep=;\na;b;c\n1,5;1;x\n-2;0;"y, ""é"""\n'),
-        ("rows.tsv", 'c\tnote\tb\ta\nx\t"two\nlines"\tyes\t1.5\ny, "é"\t\tno\t-2\n'),
-        ("rows.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, INSTANCES))),
-        ("request.json", json.dumps({"instances": INSTANCES}, indent=2)),
-    ],
-)
+AS_PEOPLE_SAVE_IT = [
+    ("rows.csv", CLEAN),
+    ("ROWS.CSV", "\ufeff" + CLEAN.replace("\n", "\r\n")),
+    ("rows.csv", CLEAN.replace("\n", "\r").rstrip()),
+    ("rows.csv", CLEAN.removeprefix("a,b,c\n")),
+    ("rows.csv", 'Survey, 2026\n\n,,\n A , B ,C,\n1.5, TRUE,x,\n,,,\n-2,False, "y, ""é""",\n\n'),
+    ("rows.csv", 'sep=;\na;b;c\n1,5;1;x\n-2;0;"y, ""é"""\n'),
+    ("rows.tsv", 'c\tnote\tb\ta\nx\t"two\nlines"\tyes\t1.5\ny, "é"\t\tno\t-2\n'),
+    ("rows.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, INSTANCES))),
+    ("request.json", json.dumps({"instances": INSTANCES}, indent=2)),
+]
+
+
+@pytest.mark.parametrize(("name", "text"), AS_PEOPLE_SAVE_IT)
 def test_a_file_as_people_save_it_gives_the_same_answers_by_name_or_on_standard_input(models, tmp_path, name, text):
     (tmp_path / name).write_bytes(text.encode())
     assert answers(models / "abc", tmp_path / name) == ANSWERS

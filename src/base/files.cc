@@ -15,15 +15,17 @@ namespace portent {
 
 namespace fs = std::filesystem;
 
-Descriptor::Descriptor(const fs::path& path, int flags) : number_(open(path.c_str(), flags | O_CLOEXEC, 0600)) {}
+Descriptor::Descriptor(const fs::path& path, int flags, unsigned mode)
+    : number_(open(path.c_str(), flags | O_CLOEXEC, mode)) {}
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
 std::unexpected<Error> SystemFault(std::string_view action, const fs::path& path) {
-  const char* reason = std::strerror(errno);
-  return Fail(Code::kInternal, "cannot {} {:?}: {}", action, path.string(), reason);
+  const int cause = errno;
+  return Fail(cause == ENOSPC || cause == EDQUOT ? Code::kUnavailable : Code::kInternal, "cannot {} {:?}: {}", action,
+              path.string(), std::strerror(cause));
 }
 
 Result<Bytes> ReadWholeFile(const fs::path& file) {
@@ -36,6 +38,24 @@ Result<Bytes> ReadWholeFile(const fs::path& file) {
   }
   content.Commit(size);
   return content;
+}
+
+Result<void> WriteAll(const Descriptor& file, std::string_view bytes, const fs::path& name) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
+    if (written < 0) return SystemFault("write", name);
+    bytes.remove_prefix(written);
+  }
+  return {};
+}
+
+Result<void> ReplaceFile(const fs::path& file, std::string_view content) {
+  const fs::path draft = file.parent_path() / ("." + file.filename().native() + ".new");
+  const Descriptor out(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666);
+  if (!out) return SystemFault("write", file);
+  PORTENT_TRY(WriteAll(out, content, file));
+  if (fsync(out.get()) != 0 || std::rename(draft.c_str(), file.c_str()) != 0) return SystemFault("write", file);
+  return Sync(file.parent_path());
 }
 
 Result<void> Sync(const fs::path& path) {

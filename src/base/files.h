@@ -11,7 +11,8 @@ namespace portent {
 class Descriptor {
  public:
   Descriptor() = default;
-  Descriptor(const std::filesystem::path& path, int flags);
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const std::filesystem::path& path, int flags, unsigned mode = 0600);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor other) noexcept {
     std::swap(number_, other.number_);
@@ -26,11 +27,16 @@ class Descriptor {
   int number_ = -1;
 };
 
-// The error that errno stands for.
+// The error that errno stands for: kUnavailable for a full disk, and otherwise kInternal.
 std::unexpected<Error> SystemFault(std::string_view action, const std::filesystem::path& path);
 
 // A regular file.
 Result<Bytes> ReadWholeFile(const std::filesystem::path& file);
+
+Result<void> WriteAll(const Descriptor& file, std::string_view bytes, const std::filesystem::path& name);
+
+// After a crash the file is either as it was or whole. One writer at a time.
+Result<void> ReplaceFile(const std::filesystem::path& file, std::string_view content);
 
 // Each returns once the disk has it. SyncTree throws filesystem_error if it cannot list a folder.
 Result<void> Sync(const std::filesystem::path& path);

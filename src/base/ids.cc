@@ -12,6 +12,12 @@ Result<std::string> NewId() {
   return fmt::format("{:02x}", fmt::join(bits, ""));
 }
 
+Result<std::string> NewOrderedId() {
+  constexpr size_t kRandomDigits = 12;
+  const auto now = duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
+  return fmt::format("{:016}-{}", now.count(), PORTENT_TRY(NewId()).substr(0, kRandomDigits));
+}
+
 std::string Rfc3339(std::time_t time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
 
 }  // namespace portent

@@ -56,8 +56,8 @@ class Catalog {
  public:
   struct Options {
     LoadOptions load;
-    std::string project;                  // The served folder's.
-    std::filesystem::path trial_program;  // If given, new files are first tried in a child process.
+    std::string project;            // The served folder's.
+    std::filesystem::path program;  // Portent itself. If given, new files are first tried in a child process.
     bool metrics = true;
   };
 
@@ -68,6 +68,8 @@ class Catalog {
   [[nodiscard]] bool started() const { return started_; }
 
   [[nodiscard]] const Limits& limits() const { return options_.load.limits; }
+  [[nodiscard]] const std::filesystem::path& program() const { return options_.program; }
+  [[nodiscard]] LoadOptions OptionsFor(const ModelName& name, Source source) const;
 
   // Pins the version that `name` leads to, loading it if need be. `done(Result<Pin>)` runs once: before this returns,
   // or later on another thread.

@@ -96,6 +96,13 @@ Result<void> Catalog::Load(const ModelName& name, Need need) {
   return {};
 }
 
+LoadOptions Catalog::OptionsFor(const ModelName& name, Source source) const {
+  LoadOptions options = options_.load;
+  options.confined = source == Source::kApi;
+  options.own_project = name.project != options_.project;
+  return options;
+}
+
 // Null if it was only checked.
 Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version& version, Need need) {
   const Stamp stamp(file);
@@ -108,8 +115,8 @@ Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version
   const auto load = [&] -> Result<Pin> {
     // A crash at start harms no request, and ONNX Runtime seldom has one, so there the time is saved.
     const bool is_language = file.kind == ModelKind::kLanguage;
-    if (!options_.trial_program.empty() && stamp != version.tried && (is_language || started_)) {
-      PORTENT_TRY(TryInChildProcess(options_.trial_program, file.path));
+    if (!options_.program.empty() && stamp != version.tried && (is_language || started_)) {
+      PORTENT_TRY(TryInChildProcess(options_.program, file.path));
     }
     version.tried = stamp;
     if (need == Need::kChecked) {
@@ -117,10 +124,8 @@ Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version
       return nullptr;
     }
 
-    LoadOptions options = options_.load;
+    LoadOptions options = OptionsFor(name, version.source);
     options.metrics = version.metrics;
-    options.confined = version.source == Source::kApi;
-    if (name.project != options_.project) options.own_project = true;
     if (!is_language) return loader_.Load(name, file, options);
 
     const std::lock_guard lock(residents_mutex_);

@@ -2,9 +2,6 @@
 
 #include <fmt/std.h>
 
-#include <algorithm>
-#include <boost/url/parse.hpp>
-
 #include "base/clock.h"
 #include "base/text.h"
 #include "catalog/hub/pull.h"
@@ -18,41 +15,12 @@ namespace fs = std::filesystem;
 constexpr std::string_view kHub = "hf://";
 constexpr const char* kCopyName = "model";
 
-bool IsInside(const fs::path& real_path, const fs::path& folder) {
-  std::error_code gone;
-  const fs::path root = fs::canonical(folder, gone);
-  return !gone && std::ranges::mismatch(root, real_path).in1 == root.end();
+Result<ModelFile> FindSource(std::string_view uri, const Roots& roots) {
+  if (roots.Locate(uri)) return FindModelUnder(roots, "deploymentUri", uri);
+  return Fail(Code::kInvalid, "deploymentUri is {}, but must be a folder on the server, or hf://ORG/REPO", Quoted(uri));
 }
 
-// Follows links. What lies outside gets the same answer whether or not it exists.
-Result<fs::path> ResolveAllowed(const fs::path& path, const DeploymentRoots& roots) {
-  std::error_code unreadable;
-  fs::path real = fs::weakly_canonical(path, unreadable);
-  const auto holds_it = [&](const fs::path& root) { return IsInside(real, root); };
-  if (std::ranges::any_of(roots.allowed, holds_it) && !holds_it(roots.copies)) return real;
-  return Fail(Code::kInvalid,
-              "{} is not under an allowed root; put it under one, or start the server with --allow-root",
-              Quoted(path.native()));
-}
-
-Result<ModelFile> FindSource(std::string_view uri, const DeploymentRoots& roots) {
-  fs::path path = uri;
-  if (const auto url = boost::urls::parse_uri(uri); url && url->scheme() == "file" && url->host().empty()) {
-    path = url->path();
-  } else if (uri.starts_with("file:///")) {
-    path = uri.substr(std::string_view("file://").size());
-  } else if (uri.empty() || uri.contains("://")) {
-    return Fail(Code::kInvalid, "deploymentUri is {}, but must be a folder on the server, or hf://ORG/REPO",
-                Quoted(uri));
-  }
-  if (path.native().contains('\0')) return Fail(Code::kInvalid, "deploymentUri has a NUL in it");
-  if (!roots.allowed.empty()) path = roots.allowed.front() / path;
-  return FindModelIn(PORTENT_TRY(ResolveAllowed(path, roots))).transform_error([](const Error& error) {
-    return Error{Code::kInvalid, "deploymentUri: " + error.message};
-  });
-}
-
-Result<void> CopyTree(const fs::path& from, const fs::path& to, const DeploymentRoots& roots, size_t depth,
+Result<void> CopyTree(const fs::path& from, const fs::path& to, const Roots& roots, size_t depth,
                       const std::stop_token& stop) {
   constexpr size_t kDeepest = 8;
   if (depth > kDeepest) return Fail(Code::kInvalid, "{:?} is more than {} folders deep", from, kDeepest);
@@ -61,7 +29,7 @@ Result<void> CopyTree(const fs::path& from, const fs::path& to, const Deployment
     PORTENT_TRY(Patience{.stop = stop}.Check());
     const fs::path name = entry.path().filename();
     if (name.native().starts_with('.')) continue;
-    const fs::path real = PORTENT_TRY(ResolveAllowed(entry.path(), roots));
+    const fs::path real = PORTENT_TRY(roots.Resolve(entry.path()));
     // Beside a model, a folder that holds another is a version or a model of its own.
     if (fs::is_directory(real) && !FindModelIn(real)) {
       PORTENT_TRY(CopyTree(real, to / name, roots, depth + 1, stop));
@@ -78,12 +46,20 @@ PullRequest ToPullRequest(std::string_view uri, const fs::path& folder) {
 
 }  // namespace
 
-Result<void> CheckDeploymentUri(std::string_view uri, const DeploymentRoots& roots) {
+Result<ModelFile> FindModelUnder(const Roots& roots, std::string_view field, std::string_view uri) {
+  const std::optional<fs::path> folder = roots.Locate(uri);
+  if (!folder) return Fail(Code::kInvalid, "{} is {}, but must be a folder on the server", field, Quoted(uri));
+  return FindModelIn(PORTENT_TRY(roots.Resolve(*folder))).transform_error([&](const Error& error) {
+    return Error{Code::kInvalid, fmt::format("{}: {}", field, error.message)};
+  });
+}
+
+Result<void> CheckDeploymentUri(std::string_view uri, const Roots& roots) {
   if (uri.starts_with(kHub)) return CheckRepositoryName(uri.substr(kHub.size()));
   return FindSource(uri, roots).transform([](const ModelFile& /*found*/) {});
 }
 
-Result<ModelFile> CopyDeployment(std::string_view uri, const DeploymentRoots& roots, const fs::path& folder,
+Result<ModelFile> CopyDeployment(std::string_view uri, const Roots& roots, const fs::path& folder,
                                  const std::stop_token& stop) try {
   if (uri.starts_with(kHub)) {
     HubSettings settings = PORTENT_TRY(HubSettings::FromEnvironment());

@@ -20,10 +20,7 @@ ModelChoices ChoicesIn(const ModelRecord& record) {
 }
 
 Result<OperationRecord> NewOperation(const ModelName& target, const char* type) {
-  constexpr size_t kRandomDigits = 12;
-  const auto now = duration_cast<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
-  return OperationRecord{fmt::format("{:016}-{}", now.count(), PORTENT_TRY(NewId()).substr(0, kRandomDigits)), target,
-                         type, Rfc3339()};
+  return OperationRecord{PORTENT_TRY(NewOrderedId()), target, type, Rfc3339()};
 }
 
 Result<OperationRecord> InstantOperation(const ModelName& target, const char* type) {
@@ -192,6 +189,11 @@ Result<OperationRecord> Manager::DeleteVersion(const ModelName& name) {
   if (model.Find(name.version)->is_default && model.versions.size() > 1) {
     return Fail(Code::kNotNow, "{} is the default; set another as the default, or delete the others first", name);
   }
+  for (const JobRecord& job : PORTENT_TRY(store_.UnfinishedJobs())) {
+    if (job.version == name) {
+      return Fail(Code::kNotNow, "job {} needs {}; wait for it, or cancel it", Quoted(job.id), name);
+    }
+  }
   OperationRecord operation = PORTENT_TRY(InstantOperation(name, "DELETE_VERSION"));
   PORTENT_TRY(Commit(name, [&](ModelRecord& record) {
     if (record.default_version == name.version) record.default_version.clear();
@@ -209,7 +211,7 @@ Result<void> Manager::SetDefault(const ModelName& name) {
     if (ready && (!stored || stored->state == kStateReady)) return {};
     return Fail(Code::kNotNow, "{} is not READY, so it cannot be the default", name);
   };
-  PORTENT_TRY(Reading([&](Store& /*store*/) { return check(); }));
+  PORTENT_TRY(WithStore([&](Store& /*store*/) { return check(); }));
   // Warm first, so that no request waits for it. If that fails, it is no longer ready.
   std::ignore = catalog_.Load(name, Catalog::Need::kChecked);
 
@@ -253,8 +255,8 @@ Result<void> Manager::SetUnloaded(const ModelName& name, bool unloaded) {
   });
 }
 
-DeploymentRoots Manager::RootsFor(std::string_view project) const {
-  DeploymentRoots roots{options_.roots, store_.copies()};
+Roots Manager::RootsFor(std::string_view project) const {
+  Roots roots{options_.roots, store_.copies()};  // The copies have other projects' models.
   if (project == options_.project) roots.allowed.push_back(options_.served);
   return roots;
 }

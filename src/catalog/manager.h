@@ -38,11 +38,11 @@ class Manager {
   Result<void> Load(const ModelName& name);
   Result<void> SetUnloaded(const ModelName& name, bool unloaded);
 
-  // Runs `read(store)` while neither the store nor what callers have put in the catalog changes.
-  template <class Read>
-  auto Reading(Read read) {
+  // Runs `use(store)` while nothing else changes the store, or what callers have put in the catalog.
+  template <class Use>
+  auto WithStore(Use use) {
     const std::lock_guard lock(mutex_);
-    return read(store_);
+    return use(store_);
   }
 
  private:
@@ -53,7 +53,7 @@ class Manager {
   Result<void> Conclude(VersionRecord version, const Result<void>& outcome);
 
   void Deploy(const VersionRecord& version, const std::stop_token& stop);
-  [[nodiscard]] DeploymentRoots RootsFor(std::string_view project) const;
+  [[nodiscard]] Roots RootsFor(std::string_view project) const;
   void DeleteCopy(const std::string& operation) const;
 
   Catalog& catalog_;

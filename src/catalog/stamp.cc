@@ -1,9 +1,12 @@
 #include "catalog/stamp.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <fstream>
 #include <ranges>
 
+#include "catalog/hub/digest.h"
 #include "features/pipeline.h"
 #include "features/settings.h"
 #include "predict/onnx_external.h"
@@ -25,6 +28,21 @@ bool Stamp::IsCurrent() const {
 }
 
 bool Stamp::IsBeingWritten() const { return std::ranges::any_of(marks_ | std::views::keys, IsOpenForWriting); }
+
+std::vector<std::filesystem::path> Stamp::Files() const {
+  std::vector<std::filesystem::path> files;
+  for (const auto& [file, mark] : marks_) {
+    if (mark != FileMark()) files.push_back(file);
+  }
+  return files;
+}
+
+Result<std::string> Stamp::Digest() const {
+  std::vector<std::string> digests;
+  for (const std::filesystem::path& file : Files()) digests.push_back(PORTENT_TRY(DigestFile(file, Hash::kSha256)));
+  std::ranges::sort(digests);
+  return fmt::to_string(fmt::join(digests, " "));
+}
 
 size_t Stamp::bytes() const {
   size_t total = 0;

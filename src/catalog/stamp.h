@@ -18,6 +18,10 @@ class Stamp {
   [[nodiscard]] bool IsCurrent() const;
   [[nodiscard]] bool IsBeingWritten() const;
   [[nodiscard]] size_t bytes() const;
+  // Those that exist.
+  [[nodiscard]] std::vector<std::filesystem::path> Files() const;
+  // Of what they hold now. It is the same for a copy under another name.
+  [[nodiscard]] Result<std::string> Digest() const;
 
  private:
   std::map<std::filesystem::path, FileMark> marks_;

@@ -22,7 +22,14 @@ constexpr const char* kSchema[] = {R"(
     details TEXT, PRIMARY KEY (project, model, version)) STRICT;
   CREATE TABLE operations (
     project TEXT, id TEXT, model TEXT, version TEXT, type TEXT, created TEXT, ended TEXT, cancel_requested TEXT,
-    cancelled TEXT, error TEXT, PRIMARY KEY (project, id)) STRICT;)"};
+    cancelled TEXT, error TEXT, PRIMARY KEY (project, id)) STRICT;)",
+                                   R"(
+  CREATE TABLE jobs (
+    id TEXT, sequence TEXT, project TEXT, model TEXT, version TEXT, digest TEXT, request TEXT, state TEXT, error TEXT,
+    created TEXT, started TEXT, ended TEXT, predictions TEXT, errors TEXT, progress TEXT, hours TEXT,
+    PRIMARY KEY (project, id)) STRICT;
+  CREATE INDEX jobs_in_order ON jobs (project, sequence);
+  CREATE INDEX unfinished_jobs ON jobs (sequence) WHERE ended = '';)"};
 
 using Row = Database::Row;
 
@@ -35,6 +42,22 @@ VersionRecord ToVersion(const Row& row) {
 }
 OperationRecord ToOperation(const Row& row) {
   return {row[1], {row[0], row[2], row[3]}, row[4], row[5], row[6], row[7] == Flag(true), row[8] == Flag(true), row[9]};
+}
+JobRecord ToJob(const Row& row) {
+  return {row[0],
+          row[1],
+          {row[2], row[3], row[4]},
+          row[5],
+          row[6],
+          row[7],
+          row[8],
+          row[9],
+          row[10],
+          row[11],
+          std::stoull(row[12]),
+          std::stoull(row[13]),
+          std::stod(row[14]),
+          std::stod(row[15])};
 }
 
 template <class Record>
@@ -143,6 +166,34 @@ Result<void> Store::PutOperation(const OperationRecord& operation) {
   return database_.Run("REPLACE INTO operations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                        {target.project, id, target.model, target.version, type, created, ended, Flag(cancel_requested),
                         Flag(cancelled), error});
+}
+
+Result<std::vector<JobRecord>> Store::Jobs(std::string_view project, std::string_view id_pattern,
+                                           std::string_view state_pattern, std::string_view before, size_t most) {
+  return All(database_.Query("SELECT * FROM jobs WHERE project = ? AND id GLOB ? AND state GLOB ? AND sequence < ?"
+                             " ORDER BY sequence DESC LIMIT ?",
+                             {project, id_pattern, state_pattern, before.empty() ? "~" : before, std::to_string(most)}),
+             ToJob);
+}
+
+Result<std::vector<JobRecord>> Store::UnfinishedJobs() {
+  return All(database_.Query("SELECT * FROM jobs WHERE ended = '' ORDER BY sequence"), ToJob);
+}
+
+Result<JobRecord> Store::FindJob(std::string_view project, std::string_view id) {
+  const auto found =
+      PORTENT_TRY(First(database_.Query("SELECT * FROM jobs WHERE project = ? AND id = ?", {project, id}), ToJob));
+  if (!found) return Fail(Code::kNotFound, "project {} has no job {}", Quoted(project), Quoted(id));
+  return *found;
+}
+
+Result<void> Store::PutJob(const JobRecord& job) {
+  const auto& [id, sequence, pinned, digest, request, state, error, created, started, ended, predictions, errors,
+               progress, hours] = job;
+  return database_.Run(
+      "REPLACE INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {id, sequence, pinned.project, pinned.model, pinned.version, digest, request, state, error, created, started,
+       ended, fmt::to_string(predictions), fmt::to_string(errors), fmt::to_string(progress), fmt::to_string(hours)});
 }
 
 }  // namespace portent

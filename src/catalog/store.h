@@ -42,6 +42,31 @@ struct OperationRecord {
   std::string error;
 };
 
+inline constexpr std::string_view kJobQueued = "QUEUED";
+inline constexpr std::string_view kJobPreparing = "PREPARING";
+inline constexpr std::string_view kJobRunning = "RUNNING";
+inline constexpr std::string_view kJobSucceeded = "SUCCEEDED";
+inline constexpr std::string_view kJobFailed = "FAILED";
+inline constexpr std::string_view kJobCancelling = "CANCELLING";
+inline constexpr std::string_view kJobCancelled = "CANCELLED";
+
+struct JobRecord {
+  std::string id;
+  std::string sequence;  // Later ones sort later.
+  ModelName version;     // That it is pinned to. Only the project, if it names a folder.
+  std::string digest;    // Of that version's files.
+  std::string request;   // The body that created it.
+  std::string state;
+  std::string error;
+  std::string created;
+  std::string started;
+  std::string ended;  // Empty until it is over.
+  uint64_t predictions = 0;
+  uint64_t errors = 0;
+  double progress = 0;
+  double hours = 0;
+};
+
 // catalog.db in the state folder, and the copies of versions beside it. For one thread at a time.
 class Store {
  public:
@@ -71,6 +96,14 @@ class Store {
   Result<std::vector<OperationRecord>> Operations(std::string_view project, std::string_view after, size_t most);
   Result<OperationRecord> FindOperation(std::string_view project, std::string_view id);
   Result<void> PutOperation(const OperationRecord& operation);
+
+  // Newest first. In the patterns, * stands for anything. An empty `before` starts from the newest.
+  Result<std::vector<JobRecord>> Jobs(std::string_view project, std::string_view id_pattern,
+                                      std::string_view state_pattern, std::string_view before, size_t most);
+  // Of every project, oldest first.
+  Result<std::vector<JobRecord>> UnfinishedJobs();
+  Result<JobRecord> FindJob(std::string_view project, std::string_view id);
+  Result<void> PutJob(const JobRecord& job);
 
  private:
   explicit Store(Database database) : database_(std::move(database)) {}

@@ -1,6 +1,7 @@
 #include "cli/flags.h"
 
 #include "base/cpu_budget.h"
+#include "formats/batch_settings.h"
 
 namespace portent {
 
@@ -14,6 +15,17 @@ void AddStateFlag(CLI::App& app, std::filesystem::path& state) {
   WithVariable(app.add_option("--state", state, "Where Portent keeps what it stores"))
       ->type_name("DIR")
       ->capture_default_str();
+}
+
+void AddReadingFlags(CLI::App& app, BatchSettings& settings) {
+  app.add_option("--format", settings.format, "What the files are, if their names and first bytes mislead")
+      ->type_name("")
+      ->transform(CLI::IsMember(kFormatNames, CLI::ignore_case));
+  app.add_option("--decimal", settings.decimal, "The decimal mark in CSV, if its numbers leave that unclear")
+      ->type_name("")
+      ->transform(CLI::IsMember(kDecimalNames, CLI::ignore_case));
+  app.add_option("--top-k", settings.top_k, "Give only the best labels; 0 for all the scores")->type_name("N");
+  app.add_flag("--truncate", settings.truncate, "Cut texts that are too long for the model");
 }
 
 void EngineFlags::AddTo(CLI::App& app) {

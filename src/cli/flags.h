@@ -13,6 +13,10 @@ CLI::Option* WithVariable(CLI::Option* option);
 
 void AddStateFlag(CLI::App& app, std::filesystem::path& state);
 
+// How files of instances are read and answered.
+struct BatchSettings;
+void AddReadingFlags(CLI::App& app, BatchSettings& settings);
+
 // The flags of every command that loads models.
 struct EngineFlags {
   std::optional<size_t> threads;

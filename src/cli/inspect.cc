@@ -4,6 +4,7 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 
+#include "base/child.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "formats/example_request.h"
@@ -40,6 +41,7 @@ Command DefineInspect(CLI::App& app) {
   return [flags, trial]() -> Result<void> {
     LoadOptions options = flags->ToLoadOptions();
     options.trial = !trial->empty();
+    if (options.trial) ActAsChild();
     const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, options.models));
     const Model model = PORTENT_TRY(LoadModel(file, options));
     fmt::println("{}\n\n{}", fmt::join(Describe(model), "\n"), RequestToPaste(flags->model, model));

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/log.h"
+#include "batch/child_job.h"
 #include "cli/commands.h"
 
 int main(int argc, char** argv) {
@@ -20,6 +21,8 @@ int main(int argc, char** argv) {
   add("serve", "Serve a folder of models, or one model file", portent::DefineServe);
   add("pull", "Fetch a model from Hugging Face", portent::DefinePull);
   add("predict", "Run an ONNX model on images, CSV rows, texts or JSON instances", portent::DefinePredict);
+  add("batch", "Run a model over many files, with results that survive a crash", portent::DefineBatch);
+  add(portent::kChildJobCommand, "", portent::DefineChildJob);
   add("chat", "Talk to a language model in the terminal", portent::DefineChat);
   add("bench", "Time a language model, and give this machine's performance class", portent::DefineBench);
   add("inspect", "Show what a model takes and returns, and a request for it", portent::DefineInspect);
@@ -30,7 +33,7 @@ int main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
-  const portent::Result<void> result = commands.at(app.get_subcommands().front())();
+  const portent::Result<int> result = commands.at(app.get_subcommands().front())();
   if (!result) fmt::println(stderr, "error: {}", result.error().message);
-  return result ? 0 : 1;
+  return result.value_or(1);
 }

@@ -1,21 +1,17 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <future>
-#include <map>
-
 #include "base/files.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "formats/instance_file.h"
+#include "formats/batch_settings.h"
 
 namespace portent {
 namespace {
 
 struct PredictFlags : ModelFlags {
   std::vector<std::string> files;
-  InstanceFile::Options reading;
-  Wishes wishes;
+  BatchSettings settings;
 };
 
 // Gathers instances, and prints a line for each of their predictions.
@@ -26,12 +22,14 @@ class Printer {
   Result<void> Read(Lines& lines, const InstanceFile::Options& options) {
     constexpr size_t kMostInstances = 512;
     constexpr size_t kMostElements = size_t{1} << 21;
-    InstanceFile file(lines, target_, options);
+    InstanceFile file(lines, target_.model, target_.limits, options);
     for (const std::string& remark : PORTENT_TRY(file.Open())) fmt::println(stderr, "note: {}", remark);
+    RecordReader reader = file.reader();
     bool any = false;
-    while (PORTENT_TRY(file.AddNext(*waiting_))) {
+    while (const std::optional<std::string_view> record = PORTENT_TRY(file.Next())) {
+      PORTENT_TRY(reader.Add({*record, file.number()}, target_.limits, *waiting_));
       any = true;
-      places_.push_back(file.where());
+      places_.push_back(reader.PlaceOf(file.number()).Spell());
       if (places_.size() == kMostInstances || waiting_->elements() >= kMostElements || lines.MayWait()) {
         PORTENT_TRY(Flush());
       }
@@ -43,7 +41,7 @@ class Printer {
   Result<void> Flush() {
     if (places_.empty()) return {};
     const std::vector<std::string> places = std::exchange(places_, {});
-    Result<Batches> outputs = Run();
+    Result<Batches> outputs = model_.RunHere(waiting_->TakeBatches());
     if (!outputs) {
       return Fail(outputs.error().code, "counting instances from {}, {}", places[0], outputs.error().message);
     }
@@ -56,15 +54,6 @@ class Printer {
   }
 
  private:
-  Result<Batches> Run() {
-    std::promise<Result<Batches>> promise;
-    std::future<Result<Batches>> outputs = promise.get_future();
-    PORTENT_TRY(model_.Submit(
-        waiting_->TakeBatches(), {},
-        [promise = std::move(promise)](Result<Batches> made) mutable { promise.set_value(std::move(made)); }));
-    return outputs.get();
-  }
-
   Predictor& model_;
   const Target& target_;
   Wishes wishes_;
@@ -73,7 +62,7 @@ class Printer {
 };
 
 Result<void> ReadFiles(const PredictFlags& flags, const Limits& limits, Printer& printer) {
-  InstanceFile::Options reading = flags.reading;
+  InstanceFile::Options reading = flags.settings.reading();
   reading.keys_images = flags.files.size() > 1;
   for (const std::string& name : flags.files.empty() ? std::vector<std::string>{"-"} : flags.files) {
     const Descriptor file = name == "-" ? Descriptor() : Descriptor(name, O_RDONLY);
@@ -93,38 +82,21 @@ Result<void> PredictFiles(const PredictFlags& flags) {
   const auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadModel(file, options)));
   const Patience endless;
   const Target target{model->pipeline(), options.limits, endless};
-  Printer printer(*model, target, flags.wishes);
+  Printer printer(*model, target, flags.settings.wishes());
   // What came before a bad instance is still answered.
   Result<void> read = ReadFiles(flags, options.limits, printer);
   PORTENT_TRY(printer.Flush());
   return read;
 }
 
-template <class T, class Out>
-void AddChoice(CLI::App& app, const char* name, const char* help, const std::map<std::string, T>& choices, Out& out) {
-  app.add_option_function<std::string>(
-         name, [choices, &out](const std::string& word) { out = choices.at(word); }, help)
-      ->type_name("")
-      ->transform(CLI::IsMember(choices, CLI::ignore_case));
-}
-
 }  // namespace
 
 Command DefinePredict(CLI::App& app) {
-  using enum InstanceFile::Format;
-  using enum CsvFile::Decimal;
   auto flags = std::make_shared<PredictFlags>();
   flags->AddWithModelTo(app);
-  app.add_option("files", flags->files, "Images, CSV, JSON Lines or text; standard input by default")
+  app.add_option("files", flags->files, "Images, CSV, JSON Lines, text or TFRecord; standard input by default")
       ->type_name("FILE");
-  AddChoice<InstanceFile::Format>(app, "--format", "What the files are, if their names and first bytes mislead",
-                                  {{"jsonl", kJsonLines}, {"csv", kCsv}, {"text", kText}, {"request", kRequest}},
-                                  flags->reading.format);
-  AddChoice<CsvFile::Decimal>(app, "--decimal", "The decimal mark in CSV, if its numbers leave that unclear",
-                              {{"point", kPoint}, {"comma", kComma}}, flags->reading.decimal);
-  app.add_option("--top-k", flags->wishes.top_k, "Give only the best labels; 0 for all the scores")->type_name("N");
-  app.add_flag_callback(
-      "--truncate", [flags] { flags->wishes.truncate = true; }, "Cut texts that are too long for the model");
+  AddReadingFlags(app, flags->settings);
   return [flags] { return PredictFiles(*flags); };
 }
 

@@ -1,16 +1,10 @@
 #include "catalog/hub/pull.h"
 
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
-#include <chrono>
-#include <indicators/progress_bar.hpp>
-#include <iostream>
-#include <memory>
-#include <optional>
 
 #include "base/folders.h"
 #include "cli/commands.h"
+#include "cli/progress_bar.h"
 
 namespace portent {
 namespace {
@@ -18,28 +12,18 @@ namespace {
 // Shows a pull on stderr: a line for each step, and on a terminal a bar under the long ones.
 class ProgressDisplay {
  public:
-  ~ProgressDisplay() { EndBar(); }
-
   void Note(std::string_view text) {
-    EndBar();
+    bar_.End();
     fmt::println(stderr, "{}", text);
   }
 
   void Advance(std::string_view step, uint64_t done, uint64_t total) {
-    namespace option = indicators::option;
     if (step != step_) {
       step_ = step;
       Note(fmt::format("{} ({})", step, Amount(total)));
     }
-    const auto now = std::chrono::steady_clock::now();
-    if (!terminal_ || total < kMegabyte || (bar_ && done < total && now < next_draw_)) return;
-    next_draw_ = now + std::chrono::milliseconds(100);
-    if (!bar_) {
-      bar_.emplace(option::BarWidth{30}, option::MaxProgress{total}, option::ShowPercentage{true},
-                   option::Stream{std::cerr});
-    }
-    bar_->set_option(option::PostfixText{fmt::format("{:>9}", Amount(done))});
-    bar_->set_progress(done);
+    if (total >= kMegabyte)
+      bar_.Show(static_cast<double>(done) / static_cast<double>(total), fmt::format("{:>9}", Amount(done)));
   }
 
  private:
@@ -50,15 +34,8 @@ class ProgressDisplay {
     return fmt::format("{:.1f} MB", static_cast<double>(bytes) / kMegabyte);
   }
 
-  void EndBar() {
-    if (bar_ && !bar_->is_completed()) std::cerr << '\n';  // A full bar ends its own line.
-    bar_.reset();
-  }
-
-  const bool terminal_ = isatty(STDERR_FILENO) != 0;
   std::string step_;
-  std::optional<indicators::ProgressBar> bar_;
-  std::chrono::steady_clock::time_point next_draw_;
+  ProgressBar bar_;
 };
 
 Result<std::filesystem::path> PullWithDisplay(const PullRequest& request) {

@@ -191,7 +191,7 @@ Command DefineServe(CLI::App& app) {
         return IsPlainName(name) ? "" : "must be up to 128 letters, digits and ._- with no dot first";
       });
   add("--safety-model", flags->safety_model, "MODEL", "The ONNX text classifier behind safety scores");
-  add("--allow-root", flags->roots, "DIR", "A folder that new versions may be copied from, as they may from PATH")
+  add("--allow-root", flags->roots, "DIR", "A folder for the files of jobs, and that new versions may be copied from")
       ->check(CLI::ExistingDirectory)
       ->delimiter(',')
       ->allow_extra_args(false)

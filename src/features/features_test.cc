@@ -54,10 +54,10 @@ RC_GTEST_PROP(Blending, EveryInstructionSetAgreesWithPlainArithmetic, ()) {
 
 TEST(CsvRecord, CountsButDoesNotKeepFieldsPastItsLimit) {
   CsvRecord record(',', 2);
-  EXPECT_EQ(record.Feed(R"(a,"b,""c",d,"e)"), false);
-  EXPECT_EQ(record.Feed(R"(f",)"), true);
+  EXPECT_EQ(record.Start(R"(a,"b,""c",d,"e)"), false);
+  EXPECT_EQ(record.Continue(R"(f",)"), true);
   EXPECT_EQ(record.count(), 5);
-  EXPECT_TRUE(std::ranges::equal(record.fields(), std::vector<std::string>{"a", R"(b,"c)"}));
+  EXPECT_TRUE(std::ranges::equal(record.Fields(), std::vector<std::string>{"a", R"(b,"c)"}));
 }
 
 }  // namespace

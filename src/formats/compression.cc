@@ -1,7 +1,6 @@
 #include "formats/compression.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <zlib-ng.h>
 
 #include <memory>
 
@@ -16,11 +15,11 @@ constexpr size_t kStep = 256 * kKiB;
 
 // Runs `step` on the next part of the input, with room for more output. zlib counts in 32 bits.
 template <class Step>
-int Advance(z_stream& stream, std::string_view& input, Bytes& output, Step step) {
+int Advance(zng_stream& stream, std::string_view& input, Bytes& output, Step step) {
   const size_t given = std::min(input.size(), kStep);
-  stream.next_in = reinterpret_cast<const Bytef*>(input.data());
-  stream.avail_in = static_cast<uInt>(given);
-  stream.next_out = reinterpret_cast<Bytef*>(output.Reserve(kStep));
+  stream.next_in = reinterpret_cast<const uint8_t*>(input.data());
+  stream.avail_in = static_cast<uint32_t>(given);
+  stream.next_out = reinterpret_cast<uint8_t*>(output.Reserve(kStep));
   stream.avail_out = kStep;
   const int status = step(given == input.size());
   input.remove_prefix(given - stream.avail_in);
@@ -31,19 +30,20 @@ int Advance(z_stream& stream, std::string_view& input, Bytes& output, Step step)
 }  // namespace
 
 Result<Bytes> Inflate(std::string_view compressed, size_t most_bytes) {
-  z_stream stream{};
-  if (inflateInit2(&stream, MAX_WBITS + kEitherHeader) != Z_OK) throw std::bad_alloc();
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, inflateEnd);
+  zng_stream stream{};
+  if (zng_inflateInit2(&stream, MAX_WBITS + kEitherHeader) != Z_OK) throw std::bad_alloc();
+  const std::unique_ptr<zng_stream, int (*)(zng_stream*)> owner(&stream, zng_inflateEnd);
   Bytes plain;
   while (true) {
-    const int status = Advance(stream, compressed, plain, [&](bool /*last*/) { return inflate(&stream, Z_NO_FLUSH); });
+    const int status =
+        Advance(stream, compressed, plain, [&](bool /*last*/) { return zng_inflate(&stream, Z_NO_FLUSH); });
     if (plain.size() > most_bytes) {
       return Fail(Code::kTooLarge, "the body inflates to more than {} bytes; split the request, or raise --max-body-mb",
                   most_bytes);
     }
     if (status == Z_STREAM_END && compressed.empty()) return plain;
     if (status == Z_STREAM_END) {
-      inflateReset(&stream);  // A gzip file may be several, end to end.
+      zng_inflateReset(&stream);  // A gzip file may be several, end to end.
     } else if (status != Z_OK) {
       return Fail(Code::kInvalid, "the body is not compressed as its Content-Encoding says: {}",
                   stream.msg != nullptr ? stream.msg : "it is cut short");
@@ -53,14 +53,14 @@ Result<Bytes> Inflate(std::string_view compressed, size_t most_bytes) {
 
 Bytes Deflate(std::string_view plain, Coding coding) {
   constexpr int kDefaultMemoryLevel = 8;
-  z_stream stream{};
-  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + (coding == Coding::kGzip ? kGzipHeader : 0),
-                   kDefaultMemoryLevel, Z_DEFAULT_STRATEGY) != Z_OK) {
+  zng_stream stream{};
+  if (zng_deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + (coding == Coding::kGzip ? kGzipHeader : 0),
+                       kDefaultMemoryLevel, Z_DEFAULT_STRATEGY) != Z_OK) {
     throw std::bad_alloc();
   }
-  const std::unique_ptr<z_stream, int (*)(z_stream*)> owner(&stream, deflateEnd);
+  const std::unique_ptr<zng_stream, int (*)(zng_stream*)> owner(&stream, zng_deflateEnd);
   Bytes compressed;
-  const auto step = [&](bool last) { return deflate(&stream, last ? Z_FINISH : Z_NO_FLUSH); };
+  const auto step = [&](bool last) { return zng_deflate(&stream, last ? Z_FINISH : Z_NO_FLUSH); };
   while (Advance(stream, plain, compressed, step) == Z_OK) continue;
   return compressed;
 }

@@ -3,32 +3,53 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "formats/json_record.h"
+#include "formats/tf_record.h"
 
 namespace portent {
 
-Result<InstanceFile::Format> InstanceFile::ChooseFormat() {
+using enum FileFormat;
+
+Result<FileFormat> InstanceFile::ChooseFormat() {
   constexpr size_t kEnoughToTell = 16;
   // The writer of a pipe may want an answer to its first line before it sends more.
   const bool has_line = PORTENT_TRY(lines_.Peek(1)).contains('\n');
   const std::string_view start = PORTENT_TRY(lines_.Peek(has_line ? 1 : kEnoughToTell));
-  if (!ImageKind(start).empty()) return Format::kImage;
-  const Pipeline& model = target_.model;
+  if (StartsTfRecord(start)) return kTfRecord;
+  if (!ImageKind(start).empty()) return kImage;
+  std::string_view name = lines_.name();
+  if (boost::iends_with(name, ".gz")) name = name.substr(0, name.rfind('.'));
   const auto is_named = [&](std::initializer_list<std::string_view> endings) {
-    return std::ranges::any_of(endings,
-                               [&](std::string_view ending) { return boost::iends_with(lines_.name(), ending); });
+    return std::ranges::any_of(endings, [&](std::string_view ending) { return boost::iends_with(name, ending); });
   };
-  if (is_named({".jpg", ".jpeg", ".png", ".webp"})) return Format::kImage;
-  if (is_named({".csv", ".tsv"})) return Format::kCsv;
-  const bool takes_lines = model.text || !model.obstacle.empty() || (model.table && model.table->is_one_text());
-  if (takes_lines && is_named({".txt"})) return Format::kText;
+  if (is_named({".tfrecord", ".tfrecords"})) return kTfRecord;
+  if (is_named({".jpg", ".jpeg", ".png", ".webp"})) return kImage;
+  if (is_named({".csv", ".tsv"})) return kCsv;
+  const bool is_named_json = is_named({".jsonl", ".ndjson", ".json"});
+  const bool takes_lines = model_.text || !model_.obstacle.empty() || (model_.table && model_.table->is_one_text());
+  if (takes_lines && (is_named({".txt"}) || (options_.prefers_text && !is_named_json))) return kText;
 
   const std::string_view text = Trimmed(WithoutByteOrderMark(PORTENT_TRY(lines_.Peek(1))));
-  if (text.starts_with('{') && is_named({".json"}) && text.contains(R"("instances")")) return Format::kRequest;
-  if (text.starts_with('{') && Trimmed(text.substr(1)).starts_with(R"("instances")")) return Format::kRequest;
-  if (is_named({".jsonl", ".ndjson", ".json"}) || text.starts_with('{') || text.starts_with('[')) {
-    return Format::kJsonLines;
+  if (text.starts_with('{') && is_named({".json"}) && text.contains(R"("instances")")) return kRequest;
+  if (text.starts_with('{') && Trimmed(text.substr(1)).starts_with(R"("instances")")) return kRequest;
+  if (is_named_json || text.starts_with('{') || text.starts_with('[')) return kJsonLines;
+  return takes_lines ? kText : model_.table ? kCsv : kJsonLines;
+}
+
+Result<void> InstanceFile::CheckSuitsModel() {
+  const FileFormat format = *options_.format;
+  if (format == kImage || format == kTfRecord) return {};
+  // Past its first line, most of a file in UTF-16 would pass for UTF-8.
+  constexpr size_t kFirstCharacters = 8;
+  const std::string_view start = PORTENT_TRY(lines_.Peek(1)).substr(0, kFirstCharacters);
+  if (start.contains('\0') || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
+    return CheckUtf8("\xFF", Place::Numbered(lines_.name() + " line", 1));
   }
-  return takes_lines ? Format::kText : model.table ? Format::kCsv : Format::kJsonLines;
+  const bool takes_it = model_.text || (model_.table && (format != kText || model_.table->is_one_text()));
+  if ((format == kCsv || format == kText) && !takes_it) {
+    return Fail(Code::kInvalid, "the model cannot take the lines of {}; {}", lines_.name(),
+                model_.obstacle.empty() ? "give it JSON, or declare its columns in portent.toml" : model_.obstacle);
+  }
+  return {};
 }
 
 Result<void> InstanceFile::SplitRequest() {
@@ -36,70 +57,48 @@ Result<void> InstanceFile::SplitRequest() {
       {"instances", [](FieldValue in, InstanceFile& file) {
          return ReadList(in, [&](FieldValue item) { return ReadJsonText(item, file.listed_.emplace_back()); });
        }}};
-  const Bytes body(PORTENT_TRY(lines_.PeekAll()));
-  return ReadJsonObject(body, target_.limits,
-                        [&](json::object& root) { return ReadFields(root, kFields, nullptr, *this); })
+  const Bytes body(WithoutByteOrderMark(PORTENT_TRY(lines_.PeekAll())));
+  return ReadJsonObject(body, limits_, [&](json::object& root) { return ReadFields(root, kFields, nullptr, *this); })
       .transform_error(
           [&](const Error& error) { return Error{error.code, fmt::format("{}: {}", lines_.name(), error.message)}; });
 }
 
 Result<std::vector<std::string>> InstanceFile::Open() {
   if (!options_.format) options_.format = PORTENT_TRY(ChooseFormat());
-  const Pipeline& model = target_.model;
-  const bool takes_it = model.text || (model.table && (options_.format != Format::kText || model.table->is_one_text()));
-  if ((options_.format == Format::kCsv || options_.format == Format::kText) && !takes_it) {
-    return Fail(Code::kInvalid, "the model cannot take the lines of {}; {}", lines_.name(),
-                model.obstacle.empty() ? "give it JSON, or declare its columns in portent.toml" : model.obstacle);
+  PORTENT_TRY(CheckSuitsModel());
+  if (options_.format == kRequest) PORTENT_TRY(SplitRequest());
+  std::vector<std::string> remarks;
+  if (options_.format == kCsv) {
+    csv_.emplace(lines_, model_.text ? TextColumns() : *model_.table, model_.key, options_.decimal);
+    remarks = PORTENT_TRY(csv_->Open());
+    if (options_.looks_ahead) PORTENT_TRY(csv_->ForeseeDecimal());
   }
-  if (options_.format == Format::kRequest) PORTENT_TRY(SplitRequest());
-  if (options_.format != Format::kCsv) return {};
-  return csv_.emplace(lines_, model.text ? TextColumns() : *model.table, model.key, options_.decimal).Open();
+  reader_ = {lines_.name(), *options_.format, csv_.transform(&CsvFile::Rows), options_.keys_images};
+  return remarks;
 }
 
-// The one reader of JSON takes an object, so the instance is put inside one.
-Result<void> InstanceFile::AddJson(std::string_view text, Instances& instances) {
-  Bytes body(R"({"":)");
-  body.Append(text);
-  body.Append('}');
-  const Place place(where_);
-  const Result<void> added = ReadJsonObject(body, target_.limits, [&](json::object& root) -> Result<void> {
-    if (root.count_fields().value() != 1) return Fail(Code::kInvalid, "");
-    for (json::field field : root) PORTENT_TRY(instances.Add(field.value(), place));
-    return {};
-  });
-  if (added || added.error().code != Code::kInvalid) return added;
-  return place.Reject("is not one whole JSON value: {}", Quoted(text));
-}
-
-Result<void> InstanceFile::AddLine(std::string_view line, Instances& instances) {
-  where_ = lines_.Where();
-  if (options_.format == Format::kJsonLines) return AddJson(line, instances);
-  const Cell cells[] = {{Cell::Kind::kString, line}, {}};
-  return instances.AddRow(cells, {}, Place(where_));
-}
-
-Result<bool> InstanceFile::AddNext(Instances& instances) {
-  if (csv_) {
-    if (!PORTENT_TRY(csv_->Next())) return false;
-    where_ = csv_->where();
-    PORTENT_TRY(instances.AddRow(csv_->cells(), csv_->key(), Place(where_)));
-  } else if (options_.format == Format::kImage) {
-    if (added_ == 1) return false;
-    where_ = lines_.name();
-    const Cell key = options_.keys_images ? Cell{Cell::Kind::kString, where_} : Cell();
-    PORTENT_TRY(instances.AddImage(PORTENT_TRY(lines_.PeekAll()), key, Place(where_)));
-  } else if (options_.format == Format::kRequest) {
-    if (added_ == listed_.size()) return false;
-    where_ = fmt::format("{} instances[{}]", lines_.name(), added_);
-    PORTENT_TRY(AddJson(listed_[added_], instances));
-  } else {
-    std::optional<std::string_view> line;
-    while ((line = PORTENT_TRY(lines_.Next())) && Trimmed(*line).empty()) continue;
-    if (!line) return false;
-    PORTENT_TRY(AddLine(*line, instances));
+Result<std::optional<std::string_view>> InstanceFile::Next() {
+  switch (*options_.format) {
+    case kCsv:
+      return csv_->Next();
+    case kTfRecord:
+      return NextTfRecord(lines_, reader_.PlaceOf(++number_));
+    case kImage:
+      if (number_++ > 0) return std::nullopt;
+      return lines_.PeekAll();
+    case kRequest:
+      if (number_ == listed_.size()) return std::nullopt;
+      lines_.Skip(listed_[number_].size());  // So that the offset tells how far along this is.
+      return listed_[number_++];
+    case kJsonLines:
+    case kText:
+      while (true) {
+        number_ = lines_.number() + 1;
+        const std::optional<std::string_view> line = PORTENT_TRY(lines_.Next());
+        if (!line || !Trimmed(*line).empty()) return line;
+      }
   }
-  ++added_;
-  return true;
+  std::unreachable();
 }
 
 }  // namespace portent

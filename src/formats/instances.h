@@ -13,6 +13,7 @@ struct Wishes {
 
 // Gathers instances of any kind into batches, and then writes a prediction for each. Neighbours of one shape share a
 // batch if the model stacks. A fault in an instance is kRejected and names its place.
+// Only a limit's refusal leaves anything of it behind.
 class Instances {
  public:
   Instances(const Target& target, Wishes wishes) : target_(target), wishes_(wishes) {}
@@ -22,7 +23,12 @@ class Instances {
   Result<void> AddImage(std::string_view file, Cell key, const Place& place);
   Result<void> AddText(std::string_view text, std::optional<std::string_view> pair, Cell key, const Place& place);
   Result<void> AddRow(std::span<const Cell> cells, Cell key, const Place& place);
+  // The bytes of a TFRecord: a tf.Example, or else the image, text or string that the model takes.
+  Result<void> AddRecord(std::string_view record, const Place& place);
 
+  void DropLast();
+
+  [[nodiscard]] bool TakesOneString() const { return target_.model.table && target_.model.table->is_one_text(); }
   [[nodiscard]] size_t count() const { return count_; }
   [[nodiscard]] size_t elements() const { return elements_; }
   [[nodiscard]] size_t tokens() const { return tokens_; }
@@ -44,7 +50,9 @@ class Instances {
   Result<Tensor> ReadImage(json::value& value, const Place& place) const;
   Result<void> AddTextInstance(json::value& instance, const Place& place);
   Result<void> AddRowInstance(json::value& instance, const Glance& glance, const Place& place);
+  Result<void> AddFeatures(std::vector<Feature> features, const Place& place);
   Result<void> Append(Batch next, Cell key);
+  Result<void> Count(size_t made_elements, Cell key);
 
   Target target_;
   Wishes wishes_;
@@ -55,6 +63,9 @@ class Instances {
   std::vector<std::string> keys_;  // As JSON. Missing or empty for an instance that has none.
   std::vector<int64_t> truncated_;
 };
+
+// A key as JSON. Empty if there is none.
+std::string KeyAsJson(Cell key);
 
 // The columns that a file of texts has.
 const Table& TextColumns();

@@ -32,6 +32,7 @@ Result<void> Read(FieldValue in, uint32_t& out) {
 }
 
 Result<void> Read(FieldValue in, std::vector<std::string>& out) {
+  out.clear();
   const auto read = [&](FieldValue item) { return Read(item, out.emplace_back()); };
   return IsList(in.value) ? ReadList(in, read) : read(in);
 }

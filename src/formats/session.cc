@@ -49,7 +49,7 @@ Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const L
   return PORTENT_TRY(ReadBody(body, kFields, limits)).handle;
 }
 
-Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits) {
+Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits, InputOptions defaults) {
   static constexpr Field<InputOptions> kFields[] = {
       {"text", Into<&InputOptions::text>},
       {"messages", ReadMessages},
@@ -70,7 +70,7 @@ Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits)
       {"json_schema", ReadSchema},
       {"speculate", Into<&InputOptions::speculate>},
   };
-  return ReadBody(body, kFields, limits);
+  return ReadBody(body, kFields, limits, std::move(defaults));
 }
 
 Bytes EncodeLoaded(std::string_view handle, std::span<const std::string> safety_categories) {
@@ -107,12 +107,13 @@ Bytes EncodeEvent(const ResponseChunk& chunk) {
                            ScoresField(chunk.ts_scores)));
 }
 
+std::string SummaryFields(const ResponseSummary& summary) {
+  return fmt::format(R"("finish_reason":"{}","input_tokens":{},"output_tokens":{}{})", NameOf(summary.finish_reason),
+                     summary.input_tokens, summary.output_tokens, ScoresField(summary.ts_scores));
+}
+
 Bytes EncodeEvent(const ResponseSummary& summary) {
-  return Bytes(fmt::format(
-      "event: complete\n"
-      R"(data: {{"finish_reason":"{}","input_tokens":{},"output_tokens":{}{}}})"
-      "\n\n",
-      NameOf(summary.finish_reason), summary.input_tokens, summary.output_tokens, ScoresField(summary.ts_scores)));
+  return Bytes(fmt::format("event: complete\ndata: {{{}}}\n\n", SummaryFields(summary)));
 }
 
 Bytes EncodeEvent(const Error& error) {

@@ -18,7 +18,7 @@ Result<void> CheckTextSize(size_t body_bytes, const Limits& limits);
 Result<std::optional<std::string>> DecodeStartSession(const Bytes& body, const Limits& limits);
 
 // An unknown field is an error. A null one counts as absent.
-Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits);
+Result<InputOptions> DecodeInputOptions(const Bytes& body, const Limits& limits, InputOptions defaults = {});
 
 Bytes EncodeLoaded(std::string_view handle, std::span<const std::string> safety_categories);
 Bytes EncodeLoadFailure(LoadModelResult result, const Error& error);
@@ -26,6 +26,9 @@ Bytes EncodePerformance(const DevicePerformance& device);
 
 std::string_view NameOf(PerformanceClass performance_class);
 std::string_view NameOf(FinishReason reason);
+
+// As the fields of an object.
+std::string SummaryFields(const ResponseSummary& summary);
 
 // Server-sent events, each with its closing blank line.
 Bytes EncodeEvent(const ResponseChunk& chunk);

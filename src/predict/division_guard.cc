@@ -10,6 +10,7 @@ namespace portent {
 namespace {
 
 thread_local std::atomic<bool>* watched = nullptr;
+thread_local std::atomic<bool> faulted_here = false;  // Callers may run at once, so each has its own.
 struct sigaction earlier_action{};
 
 #ifdef __x86_64__
@@ -52,7 +53,7 @@ void DivisionGuard::WatchThreads(Ort::SessionOptions& options) {
   options.SetCustomThreadCreationOptions(this);
   options.SetCustomCreateThreadFn([](void* guard, OrtThreadWorkerFn work, void* argument) {
     return reinterpret_cast<OrtCustomThreadHandle>(new std::jthread([=] {
-      const Scope scope(*static_cast<DivisionGuard*>(guard));
+      watched = &static_cast<DivisionGuard*>(guard)->faulted_;
       work(argument);
     }));
   });
@@ -60,7 +61,12 @@ void DivisionGuard::WatchThreads(Ort::SessionOptions& options) {
       [](OrtCustomThreadHandle thread) { delete reinterpret_cast<const std::jthread*>(thread); });
 }
 
-DivisionGuard::Scope::Scope(DivisionGuard& guard) { watched = &guard.faulted_; }
+bool DivisionGuard::TakeFault() {
+  const bool here = faulted_here.exchange(false);
+  return faulted_.exchange(false) || here;
+}
+
+DivisionGuard::Scope::Scope() { watched = &faulted_here; }
 DivisionGuard::Scope::~Scope() { watched = nullptr; }
 
 }  // namespace portent

@@ -18,14 +18,14 @@ class DivisionGuard {
   // Watches the current thread while it lives.
   class Scope {
    public:
-    explicit Scope(DivisionGuard& guard);
+    Scope();
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
   };
 
-  // Whether there has been a bad division since the last call.
-  bool TakeFault() { return faulted_.exchange(false); }
+  // Whether this thread, or one of the session's, has made a bad division since the last call.
+  bool TakeFault();
 
  private:
   std::atomic<bool> faulted_ = false;

@@ -6,7 +6,7 @@
 
 namespace portent {
 
-// A loaded tensor model. One thread at a time may call Run.
+// A loaded tensor model. Several threads may call Run at once only if it was loaded to compute on one.
 class Engine {
  public:
   virtual ~Engine() = default;

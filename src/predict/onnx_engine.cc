@@ -97,7 +97,7 @@ class OnnxEngine final : public Engine {
     }
     weights.GiveTo(options);
     guard_.WatchThreads(options);
-    const DivisionGuard::Scope watching(guard_);  // Constants are folded as the model loads.
+    const DivisionGuard::Scope watching;  // Constants are folded as the model loads.
     session_ = Ort::Session(environment, file.c_str(), options);
     if (guard_.TakeFault()) throw std::runtime_error("it divides a constant by zero");
   }
@@ -128,7 +128,7 @@ class OnnxEngine final : public Engine {
   [[nodiscard]] bool IsOnGpu() const override { return on_gpu_; }
 
   Result<Tensors> Run(const Tensors& inputs, const Patience* patience) override {
-    const DivisionGuard::Scope watching(guard_);
+    const DivisionGuard::Scope watching;
     Result<Tensors> outputs = RunPatiently(inputs, patience);
     if (guard_.TakeFault()) return Fail(Code::kRejected, "an integer was divided by zero, or the quotient overflowed");
     return outputs;

@@ -26,9 +26,27 @@ Predictor::~Predictor() {
   drained_.wait(lock, [this] { return !draining_; });
 }
 
+bool Predictor::AreTexts(const Batches& inputs) const {
+  return pads_texts_ && std::ranges::all_of(inputs, &Batch::prepared);
+}
+
+Result<Batches> Predictor::RunHere(Batches inputs) {
+  const bool is_texts = AreTexts(inputs);
+  const bool is_lone = inputs.size() == 1 && inputs[0].instances() == 1;
+  Result<Batches> outputs;
+  std::vector<Request> group;
+  group.push_back({.inputs = std::move(inputs),
+                   .done = [&](Result<Batches> made) { outputs = std::move(made); },
+                   .queued = Clock::now(),
+                   .is_texts = is_texts,
+                   .is_lone = is_lone});
+  is_texts ? RunTexts(group) : group[0].done(RunAlone(group[0], /*nearby=*/false));
+  return outputs;
+}
+
 Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
   const size_t elements = CountElements(inputs) + inputs.size();
-  const bool is_texts = pads_texts_ && std::ranges::all_of(inputs, &Batch::prepared);
+  const bool is_texts = AreTexts(inputs);
 
   const std::lock_guard lock(mutex_);
   if (queue_.size() >= options_.max_queued) {
@@ -166,7 +184,7 @@ Result<Batches> Predictor::RunAlone(const Request& request, bool nearby) {
   Batches outputs;
   size_t first = 0;
   for (const Batch& batch : request.inputs) {
-    const bool is_whole_request = batch.whole || (request.inputs.size() == 1 && batch.rows == 0);
+    const bool is_whole_request = batch.whole || request.is_lone || (request.inputs.size() == 1 && batch.rows == 0);
     PORTENT_TRY(RunOrSplit(batch, is_whole_request ? std::nullopt : std::optional(first),
                            nearby ? nullptr : &request.patience, outputs));
     first += batch.instances();

@@ -47,6 +47,10 @@ class Predictor {
   // On failure (kBusy when the queue is full) it is left untouched.
   [[nodiscard]] Result<void> Submit(Batches inputs, Patience patience, Done&& done);
 
+  // Runs on the caller's thread, past the queue. Any number of threads may do so if the engine computes on one, and
+  // nothing is submitted.
+  Result<Batches> RunHere(Batches inputs);
+
  private:
   struct Request {
     Batches inputs;
@@ -55,8 +59,10 @@ class Predictor {
     Done done;
     Clock::time_point queued;
     bool is_texts;
+    bool is_lone = false;  // An error need not say which instance failed.
   };
 
+  [[nodiscard]] bool AreTexts(const Batches& inputs) const;
   void Schedule(size_t elements);
   void Drain(bool nearby);
   [[nodiscard]] std::pair<size_t, size_t> NextGroup() const;

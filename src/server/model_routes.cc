@@ -1,17 +1,23 @@
 #include <boost/url/parse_query.hpp>
 
 #include "server/route.h"
+#include "service/job_service.h"
 #include "service/model_service.h"
 
 namespace portent {
 namespace {
 
+ModelService Receiver(Call& call, std::type_identity<ModelService> /*type*/) {
+  return {call.service.catalog(), call.service.manager(), call.is_beta() ? "v1beta1" : "v1"};
+}
+JobService Receiver(Call& call, std::type_identity<JobService> /*type*/) { return JobService(call.service.jobs()); }
+
 // `arguments` follow the name in the call of `method`.
-template <class Method, class... Arguments>
-Result<void> Offload(Call& call, Method method, Arguments... arguments) {
-  ModelService models(call.service.catalog(), call.service.manager(), call.is_beta() ? "v1beta1" : "v1");
-  call.service.Offload(std::bind_front(method, models, call.visit().name, std::move(arguments)...),
-                       call.answer.AsDocument());
+template <class Method, class Class, class... Arguments>
+Result<void> Offload(Call& call, Method Class::* method, Arguments... arguments) {
+  call.service.Offload(
+      std::bind_front(method, Receiver(call, std::type_identity<Class>()), call.visit().name, std::move(arguments)...),
+      call.answer.AsDocument());
   return {};
 }
 
@@ -21,7 +27,7 @@ Result<void> OnName(Call& call) {
 }
 
 template <auto kMethod>
-Result<void> OnOperation(Call& call) {
+Result<void> OnId(Call& call) {
   return Offload(call, kMethod, call.id);
 }
 
@@ -30,17 +36,22 @@ Result<void> Create(Call& call) {
   return Offload(call, kMethod, PORTENT_TRY(kDecode(call.request.body)));
 }
 
-template <auto kMethod>
+Result<void> CreateJob(Call& call) { return Offload(call, &JobService::CreateJob, std::move(call.request.body)); }
+
+template <auto kMethod, bool kFilters = false>
 Result<void> List(Call& call) {
   const auto query = boost::urls::parse_query(call.request.query);
   if (!query) return Fail(Code::kInvalid, "the query {} is not properly %-encoded", Quoted(call.request.query));
   const auto get = [&](std::string_view camel, std::string_view snake) {
     const auto found = query->contains(camel) ? query->find(camel) : query->find(snake);
-    return found == query->end() ? "" : (*found).value.decode();
+    const boost::urls::encoding_opts as_in_forms(/*space_as_plus_=*/true);
+    return found == query->end() ? "" : (*found).value.decode(as_in_forms);
   };
-  return Offload(call, kMethod,
-                 PORTENT_TRY(DecodePageRequest(get("pageSize", "page_size"), get("pageToken", "page_token"),
-                                               get("filter", "filter"))));
+  const PageRequest page = PORTENT_TRY(
+      DecodePageRequest(get("pageSize", "page_size"), get("pageToken", "page_token"), get("filter", "filter")));
+  if (!kFilters && !page.filter.empty())
+    return Fail(Code::kInvalid, "filter is not supported; list all, and choose among them");
+  return Offload(call, kMethod, page);
 }
 
 constexpr Route kRoutes[] = {
@@ -64,10 +75,17 @@ constexpr Route kRoutes[] = {
      OnName<&ModelService::SetDefault>, "Make a version the default", "", "Version"},
     {"GET", "/v1[beta1]/projects/{project}/operations", Access::kViewer, List<&ModelService::ListOperations>,
      "List operations", "", "OperationPage"},
-    {"GET", "/v1[beta1]/projects/{project}/operations/{operation}", Access::kViewer,
-     OnOperation<&ModelService::GetOperation>, "Get an operation", "", "Operation"},
+    {"GET", "/v1[beta1]/projects/{project}/operations/{operation}", Access::kViewer, OnId<&ModelService::GetOperation>,
+     "Get an operation", "", "Operation"},
     {"POST", "/v1[beta1]/projects/{project}/operations/{operation}:cancel", Access::kEditor,
-     OnOperation<&ModelService::CancelOperation>, "Cancel an operation", "", "Empty"},
+     OnId<&ModelService::CancelOperation>, "Cancel an operation", "", "Empty"},
+    {"POST", "/v1[beta1]/projects/{project}/jobs", Access::kEditor, CreateJob, "Create a batch job", "NewJob", "Job"},
+    {"GET", "/v1[beta1]/projects/{project}/jobs", Access::kViewer, List<&JobService::ListJobs, true>, "List jobs", "",
+     "JobPage"},
+    {"GET", "/v1[beta1]/projects/{project}/jobs/{job}", Access::kViewer, OnId<&JobService::GetJob>, "Get a job", "",
+     "Job"},
+    {"POST", "/v1[beta1]/projects/{project}/jobs/{job}:cancel", Access::kEditor, OnId<&JobService::CancelJob>,
+     "Cancel a job", "", "Empty"},
 };
 
 }  // namespace

@@ -51,7 +51,7 @@ struct Call {
   Workers& compressors;
   HttpRequest request;
   Answer answer;
-  std::string id;  // The {session} or {operation} in the path.
+  std::string id;  // The {session}, {operation} or {job} in the path.
 
   [[nodiscard]] Visit& visit() const { return answer.visit(); }
   [[nodiscard]] bool is_beta() const { return request.path.starts_with("/v1beta1/"); }

@@ -41,16 +41,6 @@ Result<Json> ModelJson(Store& store, const ModelStatus& status) {
   return model;
 }
 
-// `rest` has the entries after the page before, in order.
-template <class Entry, class Describe>
-Result<Json> Page(const char* field, const std::vector<Entry>& rest, size_t size, std::string (*name_of)(const Entry&),
-                  Describe describe) {
-  Json page = {{field, Json::array()}};
-  for (size_t i = 0; i < std::min(size, rest.size()); ++i) page[field].push_back(PORTENT_TRY(describe(rest[i])));
-  if (rest.size() > size) page["nextPageToken"] = EncodePageToken(name_of(rest[size - 1]));
-  return page;
-}
-
 }  // namespace
 
 Result<Json> ModelService::CreateModel(const ModelName& project, const NewResource& model) {
@@ -59,15 +49,15 @@ Result<Json> ModelService::CreateModel(const ModelName& project, const NewResour
 }
 
 Result<Json> ModelService::GetModel(const ModelName& name) {
-  return manager_.Reading(
+  return manager_.WithStore(
       [&](Store& store) -> Result<Json> { return ModelJson(store, PORTENT_TRY(catalog_.Status(name))); });
 }
 
 Result<Json> ModelService::ListModels(const ModelName& project, const PageRequest& page) {
-  return manager_.Reading([&](Store& store) {
+  return manager_.WithStore([&](Store& store) {
     std::vector<ModelStatus> rest = catalog_.List(project.project);
     std::erase_if(rest, [&](const ModelStatus& model) { return model.name.model <= page.after; });
-    return Page(
+    return EncodePage(
         "models", rest, page.size, +[](const ModelStatus& model) { return model.name.model; },
         [&](const ModelStatus& model) { return ModelJson(store, model); });
   });
@@ -81,19 +71,19 @@ Result<Json> ModelService::CreateVersion(const ModelName& model, const NewResour
 }
 
 Result<Json> ModelService::GetVersion(const ModelName& name) {
-  return manager_.Reading([&](Store& store) -> Result<Json> {
+  return manager_.WithStore([&](Store& store) -> Result<Json> {
     const ModelStatus model = PORTENT_TRY(catalog_.Status(name));
     return VersionJson(store, *model.Find(name.version));
   });
 }
 
 Result<Json> ModelService::ListVersions(const ModelName& model, const PageRequest& page) {
-  return manager_.Reading([&](Store& store) -> Result<Json> {
+  return manager_.WithStore([&](Store& store) -> Result<Json> {
     std::vector<VersionStatus> rest = PORTENT_TRY(catalog_.Status(model)).versions;
     std::erase_if(rest, [&](const VersionStatus& version) {
       return !page.after.empty() && !VersionOrder()(page.after, version.name.version);
     });
-    return Page(
+    return EncodePage(
         "versions", rest, page.size, +[](const VersionStatus& version) { return version.name.version; },
         [&](const VersionStatus& version) { return VersionJson(store, version); });
   });
@@ -106,12 +96,12 @@ Result<Json> ModelService::SetDefault(const ModelName& name) {
 }
 
 Result<Json> ModelService::GetOperation(const ModelName& project, std::string_view id) {
-  return Describe(manager_.Reading([&](Store& store) { return store.FindOperation(project.project, id); }));
+  return Describe(manager_.WithStore([&](Store& store) { return store.FindOperation(project.project, id); }));
 }
 
 Result<Json> ModelService::ListOperations(const ModelName& project, const PageRequest& page) {
-  return manager_.Reading([&](Store& store) -> Result<Json> {
-    return Page(
+  return manager_.WithStore([&](Store& store) -> Result<Json> {
+    return EncodePage(
         "operations", PORTENT_TRY(store.Operations(project.project, page.after, page.size + 1)), page.size,
         +[](const OperationRecord& operation) { return operation.id; },
         [&](const OperationRecord& operation) { return OperationJson(store, operation); });
@@ -124,7 +114,7 @@ Result<Json> ModelService::CancelOperation(const ModelName& project, std::string
 
 Result<Json> ModelService::Describe(const Result<OperationRecord>& operation) {
   if (!operation) return std::unexpected(operation.error());
-  return manager_.Reading([&](Store& store) { return OperationJson(store, *operation); });
+  return manager_.WithStore([&](Store& store) { return OperationJson(store, *operation); });
 }
 
 Result<Json> ModelService::OperationJson(Store& store, const OperationRecord& operation) const {

@@ -16,6 +16,13 @@ constexpr Clock::duration kLookInterval = std::chrono::milliseconds(200);
 // How long a model's files must be left alone before they count as complete.
 constexpr Clock::duration kQuiet = std::chrono::milliseconds(500);
 
+// The state folder has the keys, and every project's models.
+Roots JobRoots(const Service::Options& options) {
+  Roots roots{.withheld = fs::absolute(options.state)};
+  for (const fs::path& root : options.roots) roots.allowed.push_back(fs::absolute(root));
+  return roots;
+}
+
 Json Nothing() { return Json::object(); }
 
 }  // namespace
@@ -39,6 +46,7 @@ Service::Service(const Options& options, Store store)
       gate_(options.state, options.catalog.project),
       monitor_(options.monitor),
       manager_(catalog_, std::move(store), {options.catalog.project, options.served, options.roots}),
+      jobs_(catalog_, manager_, JobRoots(options)),
       folder_(catalog_, options.catalog.project, options.served),
       sessions_(catalog_, options.state, options.replica.empty() ? "" : options.replica + "_") {}
 
@@ -50,6 +58,7 @@ bool Service::LoadModels(const std::stop_token& stop) {
 }
 
 void Service::Watch(const std::stop_token& stop) {
+  const std::jthread runner([&] { jobs_.Run(stop); });
   std::mutex mutex;
   std::condition_variable_any sleeper;
   std::unique_lock lock(mutex);
@@ -73,7 +82,7 @@ void Service::Watch(const std::stop_token& stop) {
 void Service::Offload(std::move_only_function<Result<Json>()> work, Document done) {
   if (++offloaded_ > limits().max_queued) {
     --offloaded_;
-    return done(Fail(Code::kBusy, "too many calls on models and versions are waiting; try again shortly"));
+    return done(Fail(Code::kBusy, "too many calls on models, versions and jobs are waiting; try again shortly"));
   }
   blocking_.Post([this, work = std::move(work), done = std::move(done)] mutable {
     Result<Json> result = work();

@@ -4,6 +4,7 @@
 #include "catalog/manager.h"
 #include "catalog/served_folder.h"
 #include "service/gate.h"
+#include "service/job_queue.h"
 #include "service/monitor.h"
 #include "service/predictions.h"
 #include "service/sessions.h"
@@ -32,7 +33,7 @@ class Service {
 
   // Loads them, and returns whether it got to the end before `stop`. Each serves as soon as it is ready.
   bool LoadModels(const std::stop_token& stop);
-  // Follows the folder and frees what is idle, until `stop`.
+  // Runs jobs, follows the folder and frees what is idle, until `stop`.
   void Watch(const std::stop_token& stop);
 
   [[nodiscard]] bool IsReady() const { return catalog_.started(); }
@@ -40,6 +41,7 @@ class Service {
 
   Catalog& catalog() { return catalog_; }
   Manager& manager() { return manager_; }
+  JobQueue& jobs() { return jobs_; }
   Gate& gate() { return gate_; }
   Monitor& monitor() { return monitor_; }
   Sessions& sessions() { return sessions_; }
@@ -64,6 +66,7 @@ class Service {
   Gate gate_;
   Monitor monitor_;
   Manager manager_;
+  JobQueue jobs_;
   ServedFolder folder_;
   Sessions sessions_;
   std::atomic<size_t> offloaded_ = 0;

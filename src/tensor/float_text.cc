@@ -59,8 +59,15 @@ char* PrintFloats(std::span<const double> values, char* out) {
   return out;
 }
 
-HWY_EXPORT(Scan);
-bool ScanFloats(std::span<const char* const> starts, float* out) { return HWY_DYNAMIC_DISPATCH(Scan)(starts, out); }
+HWY_EXPORT(ScanStarts);
+bool ScanFloats(std::span<const char* const> starts, float* out) {
+  return HWY_DYNAMIC_DISPATCH(ScanStarts)(starts, out);
+}
+
+HWY_EXPORT(ScanTexts);
+bool ScanFloats(std::span<const std::string_view> texts, float* out) {
+  return HWY_DYNAMIC_DISPATCH(ScanTexts)(texts, out);
+}
 
 }  // namespace portent
 #endif

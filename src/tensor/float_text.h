@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string_view>
 
 // Floats to text and back are most of the cost of a large request, and general routines take several times as long.
 namespace portent {
@@ -18,5 +19,7 @@ char* PrintFloats(std::span<const double> values, char* out);
 // Reads the JSON number that starts at each pointer, rounded to the nearest float. Returns false at anything else, and
 // at a number that is out of range or unusually long. 64 bytes from each start must be readable.
 bool ScanFloats(std::span<const char* const> starts, float* out);
+// The same for texts that must each be one number and nothing else, as std::from_chars spells them.
+bool ScanFloats(std::span<const std::string_view> texts, float* out);
 
 }  // namespace portent

@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <cmath>
+#include <random>
 
 namespace portent {
 namespace {
@@ -48,6 +49,29 @@ TEST(FloatText, ReadsBackToTheSameBitsOnEveryInstructionSet) {
     hwy::SetSupportedTargetsForTest(target);
     CheckEvery(10'007);
     CheckEvery(1 << 23);
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+// Digits follow each text, as they may in a buffer.
+TEST(FloatText, ATextIsReadOnlyIfAllOfItIsANumber) {
+  std::mt19937 random(1);
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    for (size_t trial = 0; trial < 100'000; ++trial) {
+      constexpr std::string_view kOddities = ".-e+ ,]x";
+      std::string buffer(96, '0');
+      for (char& c : buffer) c = random() % 30 == 0 ? kOddities[random() % kOddities.size()] : "0123456789"[random() % 10];
+      if (random() % 4 != 0) buffer[random() % 9] = '.';
+      const std::string_view text(buffer.data(), random() % 28);
+      if (random() % 2 == 0) buffer[text.size()] = ',';
+      float expected = 0;
+      float scanned = 0;
+      const auto [end, error] = std::from_chars(text.begin(), text.end(), expected);
+      const bool is_number = error == std::errc() && end == text.end();
+      ASSERT_EQ(ScanFloats({&text, 1}, &scanned), is_number) << text;
+      ASSERT_TRUE(!is_number || std::bit_cast<uint32_t>(scanned) == std::bit_cast<uint32_t>(expected)) << text;
+    }
   }
   hwy::SetSupportedTargetsForTest(0);
 }

@@ -89,8 +89,9 @@ Result<void> CheckSyntax(json::parser& parser, simdjson::padded_string_view body
 }  // namespace
 
 std::string Place::Spell() const {
+  if (numbered_) return fmt::format("{} {}", key_, index_);
+  if (index_ != kNoIndex) return fmt::format("{}[{}]", parent_ != nullptr ? parent_->Spell() : key_, index_);
   if (parent_ == nullptr) return std::string(key_);
-  if (index_ != kNoIndex) return fmt::format("{}[{}]", parent_->Spell(), index_);
   const std::string quoted = Quoted(key_);
   if (quoted.size() == key_.size() + 2 && !key_.empty()) return fmt::format("{}.{}", parent_->Spell(), key_);
   return fmt::format("{}[{}]", parent_->Spell(), quoted);

@@ -19,6 +19,9 @@ namespace json = simdjson::ondemand;
 class Place {
  public:
   explicit Place(std::string_view key) : key_(key) {}
+  // As in "rows.csv line 3", and as in "instances[3]".
+  static Place Numbered(std::string_view unit, size_t number) { return {nullptr, unit, number, true}; }
+  static Place Item(std::string_view list, size_t index) { return {nullptr, list, index}; }
 
   [[nodiscard]] Place operator[](size_t index) const { return {this, {}, index}; }
   [[nodiscard]] Place operator[](std::string_view key) const { return {this, key, kNoIndex}; }
@@ -42,11 +45,13 @@ class Place {
 
  private:
   static constexpr size_t kNoIndex = -1;
-  Place(const Place* parent, std::string_view key, size_t index) : parent_(parent), key_(key), index_(index) {}
+  Place(const Place* parent, std::string_view key, size_t index, bool numbered = false)
+      : parent_(parent), key_(key), index_(index), numbered_(numbered) {}
 
   const Place* parent_ = nullptr;
   std::string_view key_;
   size_t index_ = kNoIndex;
+  bool numbered_ = false;
 };
 
 // Hands the object in `body` to `read`. If the JSON is malformed or nested too deeply, the error says so and where,

@@ -13,6 +13,11 @@ inline bool ScanWithLibrary(const char* start, float& out) {
          (point == std::string_view::npos || is_digit(point + 1));
 }
 
+inline bool ScanWithLibrary(std::string_view text, float& out) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), out);
+  return error == std::errc() && end == text.end();
+}
+
 inline constexpr hn::Repartition<uint8_t, decltype(kWords)> kCharacters;
 
 // From here on each character has had '0' taken out of it, so that a digit is its value.
@@ -50,9 +55,12 @@ HWY_INLINE Doubles ValueOfEightDigits(Words digits) {
 struct NumberTexts {
   static constexpr size_t kCount = 64;
   HWY_ALIGN int64_t words[3][kCount];
+  HWY_ALIGN int64_t sizes[kCount];
 };
 
-// Reads numbers with no exponent and up to seven digits before any point. Gives NaN for anything else.
+// Reads numbers with no exponent and up to seven digits before any point. Gives NaN for anything else. A number ends
+// at its size if `kSized`, and otherwise at one of kEndsOfNumber.
+template <bool kSized>
 HWY_INLINE Doubles ScanPlain(const NumberTexts& texts, size_t at) {
   const hn::RebindToUnsigned<decltype(kWords)> bits;
   std::array<Words, 4> text = {{{}, {}, {}, Word(-1)}};
@@ -67,14 +75,23 @@ HWY_INLINE Doubles ScanPlain(const NumberTexts& texts, size_t at) {
   std::array<Words, 3> digits;
   Words reached = Word(-1);
   Words ends_well = Word(0);
+  Words tally = hn::IfThenElseZero(has_point, Word(1));  // Its bytes add up to the characters read.
 #pragma GCC unroll 3
   for (size_t i = 0; i < 3; ++i) {
     Words moved = hn::BitCast(kWords, hn::ShiftRight<8>(hn::BitCast(bits, text[i]))) | hn::ShiftLeft<56>(text[i + 1]);
     if (i == 0) moved = hn::BitwiseIfThenElse(whole, text[0], moved);
     text[i] = hn::IfThenElse(has_point, moved, text[i]);
     digits[i] = LeadingDigits(text[i]) & reached;
-    ends_well = ends_well | (EndsWell(text[i], digits[i]) & reached);
+    if constexpr (kSized) {
+      tally = tally + (digits[i] & Word(0x0101'0101'0101'0101));
+    } else {
+      ends_well = ends_well | (EndsWell(text[i], digits[i]) & reached);
+    }
     reached = hn::BroadcastSignBit(digits[i]);
+  }
+  if constexpr (kSized) {
+    const Words size = hn::BitCast(kWords, hn::SumsOf8(hn::BitCast(kCharacters, tally)));
+    ends_well = hn::VecFromMask(kWords, size == hn::Load(kWords, texts.sizes + at));
   }
   const Condition malformed = hn::Or(hn::Or(leading_zero, hn::And(has_point, digits[0] == whole)),
                                      hn::Or(ends_well == Word(0), whole < Word(1)));
@@ -90,25 +107,41 @@ HWY_INLINE Doubles ScanPlain(const NumberTexts& texts, size_t at) {
   return hn::IfThenElse(hn::AndNot(hn::RebindMask(kDoubles, malformed), low == high), low, hn::NaN(kDoubles));
 }
 
-inline bool Scan(std::span<const char* const> starts, float* out) {
+template <class Number>
+HWY_INLINE bool Scan(std::span<const Number> numbers, float* out) {
+  constexpr bool kSized = std::is_same_v<Number, std::string_view>;
   const hn::Rebind<float, decltype(kDoubles)> floats;
-  NumberTexts texts{};
-  HWY_ALIGN float signs[NumberTexts::kCount] = {};
-  for (size_t count = 0; !starts.empty(); starts = starts.subspan(count), out += count) {
-    count = std::min(starts.size(), NumberTexts::kCount);
-    for (size_t i = 0; i < count; ++i) {
-      const uint32_t negative = *starts[i] == '-' ? 1 : 0;
+  NumberTexts texts;
+  HWY_ALIGN float signs[NumberTexts::kCount];
+  for (size_t count = 0; !numbers.empty(); numbers = numbers.subspan(count), out += count) {
+    count = std::min(numbers.size(), NumberTexts::kCount);
+    // The last number also fills the rest of its vector.
+    for (size_t i = 0; i < hwy::RoundUpTo(count, kWordLanes); ++i) {
+      const Number number = numbers[std::min(i, count - 1)];
+      const char* text = nullptr;
+      if constexpr (kSized) {
+        text = number.data();
+      } else {
+        text = number;
+      }
+      const uint32_t negative = *text == '-' ? 1 : 0;
       signs[i] = std::bit_cast<float>(negative << 31);
-      const char* text = starts[i] + negative;
+      if constexpr (kSized) texts.sizes[i] = std::ssize(number) - negative;
 #pragma GCC unroll 3
-      for (size_t word = 0; word < 3; ++word) std::memcpy(&texts.words[word][i], text + 8 * word, 8);
+      for (size_t word = 0; word < 3; ++word) std::memcpy(&texts.words[word][i], text + negative + 8 * word, 8);
     }
+    bool all_plain = true;
     for (size_t i = 0; i < count; i += kWordLanes) {
-      hn::StoreN(hn::DemoteTo(floats, ScanPlain(texts, i)) | hn::Load(floats, signs + i), floats, out + i, count - i);
+      const auto values = hn::DemoteTo(floats, ScanPlain<kSized>(texts, i)) | hn::Load(floats, signs + i);
+      all_plain &= hn::AllFalse(floats, hn::IsNaN(values));
+      hn::StoreN(values, floats, out + i, count - i);
     }
-    for (size_t i = 0; i < count; ++i) {
-      if (std::isnan(out[i]) && !ScanWithLibrary(starts[i], out[i])) return false;
+    for (size_t i = 0; !all_plain && i < count; ++i) {
+      if (std::isnan(out[i]) && !ScanWithLibrary(numbers[i], out[i])) return false;
     }
   }
   return true;
 }
+
+inline bool ScanStarts(std::span<const char* const> starts, float* out) { return Scan(starts, out); }
+inline bool ScanTexts(std::span<const std::string_view> texts, float* out) { return Scan(texts, out); }

@@ -21,6 +21,11 @@ bool IsEmptyYetVast(ShapeView shape) {
   return std::ranges::contains(shape, 0) && std::ranges::fold_left(shape, 1.0, widen) > kMostEmptyCells;
 }
 
+void Tensor::DropUnshaped() {
+  const size_t count = *CountElements(shape);
+  dtype == DType::kString ? strings.resize(count) : bytes.DropLast(bytes.size() - count * ElementSize(dtype));
+}
+
 size_t CountElements(const Tensors& tensors) {
   size_t count = 0;
   for (const Tensor& tensor : tensors) count += tensor.size() + CountElements(tensor.items);

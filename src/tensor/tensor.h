@@ -58,6 +58,9 @@ struct Tensor {
     }
   }
 
+  // Drops the elements that were appended beyond those of the shape.
+  void DropUnshaped();
+
   template <class T>
   void Append(T element) {
     if constexpr (std::is_same_v<T, std::string>) {

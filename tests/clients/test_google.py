@@ -2,6 +2,7 @@
 
 import graphs
 import pytest
+from batching import SLOW, Output, write_lines
 from google.oauth2.credentials import Credentials
 from googleapiclient import discovery, errors
 from serving import Keys, eventually, serve
@@ -51,3 +52,37 @@ def test_a_model_is_created_deployed_used_and_deleted(tmp_path):
         with pytest.raises(errors.HttpError, match="there is no model") as missing:
             predict.execute()
         assert missing.value.status_code == 404
+
+
+def test_jobs_are_created_polled_listed_and_cancelled(tmp_path):
+    keys = Keys(tmp_path / "state")
+    graphs.save(tmp_path / "models", SLOW)
+    write_lines(tmp_path / "root/short-1.jsonl", [1, "two", 3])
+    write_lines(tmp_path / "root/endless-1.jsonl", [graphs.FOREVER])
+    with serve(tmp_path / "models", "--state", keys.state, "--allow-root", tmp_path / "root") as client:
+        options = {"credentials": Credentials(keys.add("editor")), "client_options": {"api_endpoint": client.url}}
+        jobs, project = discovery.build("ml", "v1", **options).projects().jobs(), "projects/default"
+
+        def reach(name, state):
+            poll = jobs.get(name=f"{project}/jobs/{name}")
+            eventually(lambda: poll.execute()["state"] == state)
+            return poll.execute()
+
+        for name in ("endless", "short"):
+            source = {"modelName": f"{project}/models/{SLOW}", "dataFormat": "JSON", "region": "us-central1"}
+            source |= {"inputPaths": [f"{name}-*"], "outputPath": name, "maxWorkerCount": "10"}
+            created = jobs.create(parent=project, body={"jobId": name, "predictionInput": source}).execute()
+            assert (created["state"], created["predictionInput"]) == ("QUEUED", source)
+        reach("endless", "RUNNING")
+        assert jobs.cancel(name=f"{project}/jobs/endless", body={}).execute() == {}
+        reach("endless", "CANCELLED")
+        output = reach("short", "SUCCEEDED")["predictionOutput"]
+        assert (output["predictionCount"], output["errorCount"]) == ("2", "1")
+        assert Output(tmp_path / "root/short").results[::2] == [1, 3]
+
+        request = jobs.list(parent=project, pageSize=1)
+        first = request.execute()
+        second = jobs.list_next(request, first).execute()
+        assert [job["jobId"] for job in first["jobs"] + second["jobs"]] == ["short", "endless"]
+        (found,) = jobs.list(parent=project, filter="jobId:e* AND state:CANCELLED").execute()["jobs"]
+        assert found["jobId"] == "endless"

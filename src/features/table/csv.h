@@ -1,9 +1,8 @@
 #pragma once
 
-#include <span>
-#include <string>
 #include <vector>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 namespace portent {
@@ -14,24 +13,38 @@ class CsvRecord {
   // Fields past `most_kept` are only counted.
   CsvRecord(char separator, size_t most_kept) : separator_(separator), most_kept_(most_kept) {}
 
-  // Returns false if the line ends inside quotes, in which case the next goes on with this record. An error's message
+  // Each returns false if the text ends inside quotes, in which case Continue takes the next line. An error's message
   // continues a sentence about the record.
-  Result<bool> Feed(std::string_view line);
+  Result<bool> Start(std::string_view text);
+  Result<bool> Continue(std::string_view line);
 
+  [[nodiscard]] char separator() const { return separator_; }
   [[nodiscard]] size_t count() const { return count_; }
-  [[nodiscard]] std::span<std::string> fields() { return std::span(fields_).first(std::min(count_, most_kept_)); }
+  // Leaves out the blank fields at the end, which spreadsheets write.
+  [[nodiscard]] size_t CountFilled() const;
+
+  // Bytes::kSlack bytes can be read after a field.
+  std::string_view operator[](size_t index) const {
+    return {text_.data() + starts_[index], starts_[index + 1] - starts_[index] - 1};
+  }
+  [[nodiscard]] std::vector<std::string_view> Fields() const;
+
+  // `character` is in one of the fields.
+  void Overwrite(const char& character, char with) { text_.data()[&character - text_.data()] = with; }
 
  private:
-  std::string& field() { return fields_[std::min(count_ - 1, most_kept_)]; }
-  void StartField(std::string_view& rest);
-  void ReadQuoted(std::string_view& rest);
+  void SplitUnquoted(std::string_view text);
+  Result<bool> ReadOn(std::string_view rest);
+  bool ReadQuoted(std::string_view& rest);
+  bool StartField(std::string_view& rest);
+  void EndField();
   void SkipSpaces(std::string_view& rest) const;
 
   char separator_;
   size_t most_kept_;
-  std::vector<std::string> fields_;
+  Bytes text_;                  // The fields without their quotes, each followed by one byte.
+  std::vector<size_t> starts_;  // Of each field that is kept, and of what follows the last.
   size_t count_ = 0;
-  bool in_quotes_ = false;
 };
 
 }  // namespace portent

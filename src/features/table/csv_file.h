@@ -1,54 +1,48 @@
 #pragma once
 
 #include "base/lines.h"
-#include "features/table/csv.h"
-#include "features/table/table.h"
+#include "features/table/csv_rows.h"
 
 namespace portent {
 
-// Reads a table's rows from a CSV file as people save it: with any usual separator, empty rows, titles above the
+// Finds a table's records in a CSV file as people save it: with any usual separator, empty rows, titles above the
 // header, and columns in any order and letter case. It needs no header if its columns are the table's, in order.
 class CsvFile {
  public:
-  enum class Decimal { kUnknown, kPoint, kComma };
-
-  CsvFile(Lines& lines, const Table& table, std::string_view key_name, Decimal decimal)
-      : lines_(lines), table_(table), key_name_(key_name), decimal_(decimal), cells_(table.width()) {}
+  CsvFile(Lines& lines, const Table& table, std::string_view key_name, DecimalMark decimal)
+      : lines_(lines), table_(table), key_name_(key_name), layout_{.decimal = decimal} {}
 
   // Reads up to the first row. Returns a remark on each thing that it passes over.
   Result<std::vector<std::string>> Open();
+  // Looks some way ahead for a number that shows which mark is decimal.
+  Result<void> ForeseeDecimal();
+  [[nodiscard]] CsvRows Rows() const { return {table_, layout_}; }
 
-  // Returns false at the end.
-  Result<bool> Next();
-  [[nodiscard]] std::span<const Cell> cells() const { return cells_; }
-  [[nodiscard]] Cell key() const { return key_; }
-  [[nodiscard]] const std::string& where() const { return where_; }
+  // Valid until the next call. Empty at the end.
+  Result<std::optional<std::string_view>> Next();
+  // The line on which that record starts.
+  [[nodiscard]] size_t number() const { return number_; }
 
  private:
-  static constexpr size_t kNowhere = SIZE_MAX;
-  static constexpr size_t kMostFields = size_t{1} << 20;
+  using Fields = std::span<const std::string_view>;
 
   enum class Start { kNeither, kHeader, kRow };
   Result<Start> Classify(std::string_view line, std::string_view separators);
-  Result<bool> MatchHeader(std::span<std::string> names);
-  bool MatchRow(std::span<std::string> values);
-  void RemarkOnHeader(std::vector<std::string>& remarks);
-  Result<bool> ReadRecord();
-  Result<void> UsePoint(std::string& number);
+  Result<bool> MatchHeader(Fields names);
+  bool MatchRow();
+  void RemarkOnHeader(std::vector<std::string>& remarks) const;
+  std::string_view JoinLines(std::string_view first);
 
   Lines& lines_;
   const Table& table_;
   std::string_view key_name_;
-  Decimal decimal_;
-  char separator_ = ',';
-  CsvRecord record_{separator_, kMostFields};
-  size_t fields_ = 0;            // In each record.
-  std::vector<size_t> sources_;  // The field for each cell.
-  size_t key_source_ = kNowhere;
-  std::vector<Cell> cells_;
-  Cell key_;
-  std::string where_;
-  std::string doubtful_;  // A number such as 1.234, taken before anything told a decimal point from a grouping one.
+  CsvLayout layout_;
+  CsvRecord record_{layout_.separator, CsvLayout::kMostFields};
+  std::string joined_;
+  size_t number_ = 0;
 };
+
+// For a line that should be text.
+Result<void> CheckUtf8(std::string_view line, const Place& place);
 
 }  // namespace portent

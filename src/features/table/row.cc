@@ -1,11 +1,8 @@
 #include "features/table/row.h"
 
-#include <example.pb.h>
-
 #include <unordered_set>
 
 #include "base/text.h"
-#include "features/table/csv.h"
 
 namespace portent {
 
@@ -51,14 +48,13 @@ Result<void> Row::ReadCsv(std::string_view text, const Place& place) {
     return {};
   }
   while (text.ends_with('\n') || text.ends_with('\r')) text.remove_suffix(1);
-  CsvRecord record(',', cells_.size());
-  if (!PORTENT_TRY(place.Blame(record.Feed(WithoutByteOrderMark(text))))) {
+  if (!PORTENT_TRY(place.Blame(record_.Start(WithoutByteOrderMark(text))))) {
     return place.Reject("has a quote that is never closed");
   }
-  if (record.count() != cells_.size()) {
-    return place.Reject("has {} values between commas, but the model takes {}", record.count(), table_.Describe());
+  if (record_.count() != cells_.size()) {
+    return place.Reject("has {} values between commas, but the model takes {}", record_.count(), table_.Describe());
   }
-  for (size_t i = 0; i < cells_.size(); ++i) cells_[i] = Keep(Kind::kUntyped, std::move(record.fields()[i]));
+  for (size_t i = 0; i < cells_.size(); ++i) cells_[i] = {Kind::kUntyped, record_[i]};
   if (const Column* column = table_.Find(key_name_)) key_ = cells_[column->first];
   return {};
 }
@@ -88,24 +84,15 @@ Result<void> Row::ReadObject(json::object object, const Place& place) {
   return {};
 }
 
-Result<void> Row::ReadExample(std::string_view serialized, const Place& place) {
+Result<void> Row::ReadExample(std::span<const Feature> features, const Place& place) {
   Clear();
-  tf::Example example;
-  if (!example.ParseFromString(serialized) || !example.unknown_fields().empty()) {
-    return place.Reject("is not a serialized tf.Example");
-  }
   std::vector<Cell> values;
-  for (const tf::NamedFeature& entry : example.features().entry()) {
-    const tf::Feature& feature = entry.feature();
-    const bool is_wanted = table_.Find(entry.name()) != nullptr || entry.name() == key_name_;
-    if (!is_wanted || feature.kind_case() == tf::Feature::KIND_NOT_SET) continue;
+  for (const Feature& feature : features) {
+    if (table_.Find(feature.name) == nullptr && feature.name != key_name_) continue;
+    const Kind kind = feature.values.dtype == DType::kString ? Kind::kString : Kind::kNumber;
     values.clear();
-    for (const std::string& value : feature.bytes_list().value()) values.push_back(Keep(Kind::kString, value));
-    for (const double value : feature.float_list().value())
-      values.push_back(Keep(Kind::kNumber, fmt::to_string(value)));
-    for (const int64_t value : feature.int64_list().value())
-      values.push_back(Keep(Kind::kNumber, fmt::to_string(value)));
-    PORTENT_TRY(Assign(entry.name(), values, place));
+    for (size_t i = 0; i < feature.values.size(); ++i) values.push_back(Keep(kind, feature.Text(i)));
+    PORTENT_TRY(Assign(feature.name, values, place));
   }
   return {};
 }

@@ -2,6 +2,8 @@
 
 #include <memory>
 
+#include "features/table/csv.h"
+#include "features/table/example.h"
 #include "features/table/table.h"
 
 namespace portent {
@@ -14,7 +16,7 @@ class Row {
   // Each starts afresh.
   Result<void> ReadCsv(std::string_view text, const Place& place);
   Result<void> ReadObject(json::object object, const Place& place);
-  Result<void> ReadExample(std::string_view serialized, const Place& place);
+  Result<void> ReadExample(std::span<const Feature> features, const Place& place);
 
   [[nodiscard]] std::span<const Cell> cells() const { return cells_; }
   [[nodiscard]] Cell key() const { return key_; }
@@ -29,6 +31,7 @@ class Row {
   std::vector<Cell> cells_;
   Cell key_;
   std::vector<std::unique_ptr<std::string>> kept_;
+  CsvRecord record_{',', table_.width()};
 };
 
 // A scalar, or null.

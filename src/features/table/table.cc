@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "base/text.h"
+#include "tensor/float_text.h"
 
 namespace portent {
 namespace {
@@ -68,7 +69,50 @@ bool Parse(Cell cell, Type type, T& out) {
   }
 }
 
+// The quick way, for a model whose one input is floats and a row of CSV that has plain numbers for them all.
+bool AppendPlainFloats(const Table& table, std::span<const Cell> cells, Tensors& rows) {
+  if (rows.size() != 1 || rows[0].dtype != DType::kFloat32) return false;
+  thread_local std::vector<std::string_view> texts;
+  if (texts.size() < cells.size()) texts.resize(cells.size());
+  std::string_view* end = texts.data();
+  for (const Column& column : table.columns) {
+    if (!column.input) continue;
+    for (const Cell& cell : cells.subspan(column.first, column.size)) {
+      if (cell.kind != Kind::kUntyped || column.type != Type::kFloat) return false;
+      *end++ = cell.text;
+    }
+  }
+  const size_t size = (end - texts.data()) * sizeof(float);
+  if (!ScanFloats({texts.data(), end}, reinterpret_cast<float*>(rows[0].bytes.Reserve(size)))) return false;
+  rows[0].bytes.Commit(size);
+  return true;
+}
+
+Result<void> AppendCells(const Table& table, std::span<const Cell> cells, const Place& place, Tensors& rows) {
+  for (const Column& column : table.columns) {
+    for (size_t i = 0; column.input && i < column.size; ++i) {
+      Cell cell = cells[column.first + i];
+      const bool is_blank =
+          cell.kind == Kind::kUntyped && (column.type == Type::kString ? cell.text : Trimmed(cell.text)).empty();
+      if (column.fallback && (is_blank || cell.kind == Kind::kMissing)) cell = {Kind::kUntyped, *column.fallback};
+      const Result<void> appended = AppendCell(cell, column.type, rows[*column.input]);
+      if (appended) continue;
+      const std::string name = table.has_names() ? Quoted(column.name) : std::to_string(i + 1);
+      if (!is_blank && cell.kind != Kind::kMissing) return place.Reject("column {} {}", name, appended.error().message);
+      return place.Reject("has no value for column {}; give one, or a default in portent.toml", name);
+    }
+  }
+  return {};
+}
+
 }  // namespace
+
+Type TypeOf(DType dtype) {
+  if (dtype == DType::kString) return Type::kString;
+  if (dtype == DType::kBool) return Type::kBoolean;
+  return VisitDType(
+      dtype, []<class T>(std::type_identity<T>) { return std::is_integral_v<T> ? Type::kInteger : Type::kFloat; });
+}
 
 bool LooksNumeric(std::string_view text) {
   std::string pointed(Trimmed(text));
@@ -101,22 +145,11 @@ std::string Table::Describe() const {
   return fmt::format("{} columns: {:?}", width(), fmt::join(columns | std::views::transform(&Column::name), ", "));
 }
 
-Result<Tensors> Table::ToTensors(std::span<const Cell> cells, const Place& place) const {
-  Tensors inputs = blank;
-  for (const Column& column : columns) {
-    for (size_t i = 0; column.input && i < column.size; ++i) {
-      Cell cell = cells[column.first + i];
-      const bool is_blank =
-          cell.kind == Kind::kUntyped && (column.type == Type::kString ? cell.text : Trimmed(cell.text)).empty();
-      if (column.fallback && (is_blank || cell.kind == Kind::kMissing)) cell = {Kind::kUntyped, *column.fallback};
-      const Result<void> appended = AppendCell(cell, column.type, inputs[*column.input]);
-      if (appended) continue;
-      const std::string name = has_names() ? Quoted(column.name) : std::to_string(i + 1);
-      if (!is_blank && cell.kind != Kind::kMissing) return place.Reject("column {} {}", name, appended.error().message);
-      return place.Reject("has no value for column {}; give one, or a default in portent.toml", name);
-    }
-  }
-  return inputs;
+Result<void> Table::AppendRow(std::span<const Cell> cells, const Place& place, Tensors& rows) const {
+  Result<void> appended;
+  if (!AppendPlainFloats(*this, cells, rows)) appended = AppendCells(*this, cells, place, rows);
+  for (Tensor& tensor : rows) appended ? void(++tensor.shape[0]) : tensor.DropUnshaped();
+  return appended;
 }
 
 }  // namespace portent

@@ -13,7 +13,7 @@ class Settings;
 struct Cell {
   enum class Kind { kMissing, kUntyped, kNumber, kBoolean, kString };
   Kind kind = Kind::kMissing;
-  std::string_view text;
+  std::string_view text;  // If untyped it is from CSV, and Bytes::kSlack bytes can be read after it.
 };
 
 struct Column {
@@ -33,7 +33,7 @@ struct Column {
 // How a row of named values becomes all of a model's inputs.
 struct Table {
   std::vector<Column> columns;
-  Tensors blank;  // The inputs of one row, with their shapes but no values.
+  Tensors blank;  // The inputs, with no rows.
   bool declared = false;
 
   // From the [[column]] tables, or else from inputs that are plainly columns. Empty if there are neither.
@@ -46,9 +46,11 @@ struct Table {
   // As in: 2 columns: "age", "city".
   [[nodiscard]] std::string Describe() const;
 
-  // `cells` has width() entries. Gives a batch of one.
-  [[nodiscard]] Result<Tensors> ToTensors(std::span<const Cell> cells, const Place& place) const;
+  // `cells` has width() entries, and `rows` began as `blank`. A failure leaves it as it was.
+  Result<void> AppendRow(std::span<const Cell> cells, const Place& place, Tensors& rows) const;
 };
+
+Column::Type TypeOf(DType dtype);
 
 // Whether a cell of CSV is a number, with a decimal point or comma.
 bool LooksNumeric(std::string_view text);

@@ -13,13 +13,6 @@ using Type = Column::Type;
 
 constexpr std::string_view kTypes[] = {"float", "integer", "boolean", "string"};
 
-Type TypeOf(DType dtype) {
-  if (dtype == DType::kString) return Type::kString;
-  if (dtype == DType::kBool) return Type::kBoolean;
-  return VisitDType(
-      dtype, []<class T>(std::type_identity<T>) { return std::is_integral_v<T> ? Type::kInteger : Type::kFloat; });
-}
-
 // How many values a row of this input has: 0 if it has no rows, and kAnySize if that is left open.
 int64_t WidthOf(const TensorSpec& spec) {
   if (spec.form != Form::kDense || !spec.has_batch_axis || !spec.shape || spec.shape->size() > 2) return 0;
@@ -27,7 +20,7 @@ int64_t WidthOf(const TensorSpec& spec) {
 }
 
 Tensor Blank(const TensorSpec& spec, int64_t width) {
-  return {.dtype = spec.dtype, .shape = spec.shape->size() == 1 ? Shape{1} : Shape{1, width}};
+  return {.dtype = spec.dtype, .shape = spec.shape->size() == 1 ? Shape{0} : Shape{0, width}};
 }
 
 std::optional<Table> FromGraph(const Signature& graph) {

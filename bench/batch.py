@@ -1,0 +1,228 @@
+"""Batch prediction, file to file on every core, and what a job does to online requests."""
+
+import base64
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import requests
+from numpy.typing import NDArray
+
+from bench import onnx_models
+from bench.features import sorted_feeds
+from bench.photos import encoded, photo
+from bench.processes import CPUS, PEERS, PORTENT, ROOT, portent, pulled
+from bench.report import Run, compare, interleave, note
+from bench.tensors import Feed, bare_session, wrk_report
+from bench.texts import mixed_texts
+
+ROWS = 1_000_000
+DISTINCT = 50_000
+
+
+def seconds(command: Sequence[str | Path], output: Path) -> float:
+    """Of the whole process. What earlier turns wrote is off the disk's queue first."""
+    shutil.rmtree(output, ignore_errors=True)
+    output.mkdir()
+    os.sync()
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def batch(model: Path, source: Path, output: Path, *flags: str) -> list[str | Path]:
+    return [PORTENT, "batch", model, "--input", source, "--output", output, *flags]
+
+
+def results(output: Path) -> list[Any]:
+    with next(output.glob("prediction.results-*")).open() as lines:
+        return [json.loads(line) for line in lines]
+
+
+def random_rows() -> NDArray[np.float32]:
+    return np.random.default_rng(0).normal(size=(DISTINCT, 32)).astype(np.float32)
+
+
+def write_rows(file: Path, count: int) -> Path:
+    """In the shortest digits that read back exactly, as pandas and polars write float32."""
+    form = "{}\n" if ".csv" in file.suffixes else '{{"x":[{}]}}\n'
+    text = "".join(form.format(",".join(row)) for row in random_rows().astype(str)).encode()
+    part = gzip.compress(text, 6) if file.suffix == ".gz" else text
+    with file.open("wb") as out:
+        out.writelines([part] * (count // DISTINCT))
+    return file
+
+
+def light(run: Run) -> None:
+    model = onnx_models.mlp(run.scratch / "mlp.onnx")
+    expected = np.tile(bare_session(model).run(None, {"x": random_rows()})[0], (ROWS // DISTINCT, 1))
+    for name, readers in {
+        "rows.csv": ["polars", "pyarrow", "whole"],
+        "rows.jsonl": ["polars-as-csv", "polars", "pyarrow", "whole"],
+    }.items():
+        source = write_rows(run.scratch / name, ROWS)
+        commands = {"Portent": batch(model, source, run.scratch / "Portent")}
+        for reader in readers:
+            peer: list[str | Path] = [PEERS / "python", ROOT / "bench/batch_peer.py", reader]
+            commands[reader] = [*peer, model, source, run.scratch / reader / "prediction.results-all"]
+        turns = {name: partial(seconds, command, run.scratch / name) for name, command in commands.items()}
+        times = interleave(turns, run.rounds)
+        for contender in commands:
+            rows = results(run.scratch / contender)
+            np.testing.assert_allclose(
+                [row["y"] for row in rows] if contender == "whole" else rows, expected, atol=1e-6
+            )
+        compare(f"Small MLP, a million rows of {name}: seconds", times, higher_is_better=False)
+        source.unlink()
+
+
+def memory(run: Run) -> None:
+    model = onnx_models.mlp(run.scratch / "mlp.onnx")
+    for name in ("rows.csv", "rows.jsonl.gz"):
+        for count in (ROWS, 10 * ROWS):
+            source, output = write_rows(run.scratch / name, count), run.scratch / "out"
+            # Its rusage would count this process's memory too, from before the exec.
+            process = subprocess.Popen(
+                batch(model, source, output), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
+            peak = 0
+            while process.poll() is None:
+                found = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+                peak = max([peak, *map(int, found)])
+                time.sleep(0.01)
+            if json.loads(next(output.glob("prediction.progress-*")).read_text())["predictions"] != count:
+                raise RuntimeError(f"{name} was not all answered")
+            note(f"Peak memory, {count:,} rows of {name}: MB", peak * 1024 / 1e6)
+            shutil.rmtree(output)
+            source.unlink()
+
+
+def bare_rates(model: Path, feeds: list[Feed], count: int) -> dict[str, Callable[[], float]]:
+    """The runtime alone, loaded and warm, on inputs that are tensors already."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = len(CPUS)
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+
+    def rate(session: onnxruntime.InferenceSession, callers: int) -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(callers) as pool:
+            list(pool.map(partial(session.run, None), feeds))
+        return count / (time.perf_counter() - start)
+
+    return {
+        "a run on each core": partial(rate, bare_session(model), len(CPUS)),
+        "each run on all cores": partial(rate, onnxruntime.InferenceSession(model, options), 1),
+    }
+
+
+def against_bare(
+    work: str, run: Run, folder: Path, source: Path, count: int, feeds: dict[int, list[Feed]]
+) -> list[Any]:
+    """Portent's time has its start, its loading, and reading and writing the files."""
+    command = batch(folder, source, run.scratch / "out")
+    turns: dict[str, Callable[[], float]] = {"Portent": lambda: count / seconds(command, run.scratch / "out")}
+    for size, batches in feeds.items():
+        turns |= {f"{how}, by {size}": rate for how, rate in bare_rates(folder / "model.onnx", batches, count).items()}
+    compare(work, interleave(turns, run.rounds, warm_up=False))
+    return results(run.scratch / "out")
+
+
+def heavy(run: Run) -> None:
+    import transformers
+
+    resnet, count = onnx_models.resnet50(), 800
+    images = [photo(name).rotate(angle).resize((500, 375)) for name in ("china", "flower") for angle in (0, 90)]
+    (run.scratch / "photos").mkdir()
+    for index in range(count):
+        (run.scratch / f"photos/{index:04}.jpg").write_bytes(encoded(images[index % len(images)]))
+    files = sorted((run.scratch / "photos").iterdir())[: len(images)]
+    processor = transformers.ConvNextImageProcessorPil.from_pretrained(resnet)
+    pixels = np.stack([processor(str(file)).pixel_values[0] for file in files])
+    feeds: dict[int, list[Feed]] = {size: [{"x": pixels[:size]}] * (count // size) for size in (1, 4)}
+    answers = against_bare("ResNet-50, JPEG files: images/s", run, resnet, run.scratch / "photos", count, feeds)
+    labels = json.loads((resnet / "config.json").read_text())["id2label"]
+    best = bare_session(resnet / "model.onnx").run(None, {"x": pixels})[0].argmax(1)
+    np.testing.assert_equal([answer["label"] for answer in answers], [labels[str(i)] for i in best] * (count // 4))
+
+    minilm, texts = pulled("Xenova/all-MiniLM-L6-v2", "minilm"), mixed_texts(8000)
+    (run.scratch / "texts.txt").write_text("\n".join(texts))
+    feeds = {size: sorted_feeds(minilm, texts, size) for size in (4, 16)}
+    vectors = against_bare("MiniLM, mixed lengths: texts/s", run, minilm, run.scratch / "texts.txt", len(texts), feeds)
+    mean = bare_session(minilm / "model.onnx").run(None, sorted_feeds(minilm, texts[-1:], 1)[0])[0].mean(1)[0]
+    np.testing.assert_allclose(vectors[-1], mean / np.linalg.norm(mean), atol=1e-4)
+
+
+def prompts(run: Run) -> None:
+    smollm, count = pulled("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"), 64
+    (run.scratch / "prompts.txt").write_text("\n".join(mixed_texts(count, longest_words=20)))
+    flags = ["--system", " ".join(mixed_texts(45)), "--input-options", '{"max_output_tokens": 32, "ignore_eos": true}']
+
+    def rate(name: str, *more: str) -> float:
+        return count / seconds(
+            batch(smollm, run.scratch / "prompts.txt", run.scratch / name, *flags, *more), run.scratch / name
+        )
+
+    turns = {"Portent": partial(rate, "together"), "one at a time": partial(rate, "alone", "--batch-size=1")}
+    rates = interleave(turns, run.rounds)
+    np.testing.assert_equal(*(results(run.scratch / name) for name in ("together", "alone")))
+    tokens = results(run.scratch / "alone")[0]["input_tokens"]
+    compare(f"135M, prompts of about {tokens} tokens that share most, 32 out: prompts/s", rates)
+
+
+def online(run: Run) -> None:
+    """The load generator shares the cores with the server and the job."""
+    (run.scratch / "models").mkdir()
+    onnx_models.mlp(run.scratch / "models/mlp.onnx")
+    (run.scratch / "models/resnet").symlink_to(onnx_models.resnet50())
+    (run.scratch / "models/smollm").symlink_to(pulled("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm"))
+    sources = {"mlp": write_rows(run.scratch / "rows.csv.gz", 20 * ROWS), "resnet": run.scratch / "photos.jsonl"}
+    sources["smollm"] = run.scratch / "prompts.txt"
+    sources["smollm"].write_text("\n".join(mixed_texts(2000)))
+    sources["resnet"].write_text((json.dumps({"b64": base64.b64encode(encoded(photo())).decode()}) + "\n") * 1000)
+    body = json.dumps({"instances": random_rows()[:1].tolist()})
+
+    with portent(run.scratch / "models", "--allow-root", run.scratch) as server:
+        api = f"{server.url}/v1/projects/default"
+
+        def p99(connections: int) -> float:
+            report = wrk_report(f"{api}/models/mlp:predict", body, connections, run.scratch, None, 3, ["--latency"])
+            value, unit = re.findall(r"99%\s+([\d.]+)(\w+)", report)[0]
+            return float(value) * {"us": 1, "ms": 1e3, "s": 1e6}[unit]
+
+        def p99_during(model: str, connections: int) -> float:
+            name = f"job{time.monotonic_ns()}"
+            fields = {"modelName": f"projects/default/models/{model}", "inputPaths": [sources[model].name]}
+            job = {"jobId": name, "predictionInput": fields | {"outputPath": name}}
+            requests.post(f"{api}/jobs", json=job, timeout=60).raise_for_status()
+
+            def state() -> str:
+                return str(requests.get(f"{api}/jobs/{name}", timeout=60).json()["state"])
+
+            server.wait_until(lambda: state() == "RUNNING")
+            time.sleep(0.5)
+            latency = p99(connections)
+            if state() != "RUNNING":
+                raise RuntimeError("the job ended too soon")
+            requests.post(f"{api}/jobs/{name}:cancel", timeout=60)
+            server.wait_until(lambda: state() == "CANCELLED")
+            shutil.rmtree(run.scratch / name)
+            return latency
+
+        for connections in (1, 16):
+            turns: dict[str, Callable[[], float]] = {"idle": partial(p99, connections)}
+            turns |= {model: partial(p99_during, model, connections) for model in sources}
+            medians = interleave(turns, run.rounds)
+            for model in sources:
+                work = f"p99 at {connections} connections during a job on {model}: µs"
+                compare(work, {"Portent": medians[model], "with no job": medians["idle"]}, higher_is_better=False)

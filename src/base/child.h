@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "base/files.h"
+
+// Work that may crash, or that should yield to the server, runs in a second copy of the program.
+namespace portent {
+
+struct ChildEnding {
+  int status = 0;
+  int signal = 0;  // That killed it, if one did.
+};
+
+// Runs `program` with its log off, and gives `hear` each line of its standard error. A stop kills it.
+Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::vector<std::string>& arguments,
+                             const std::function<void(std::string_view)>& hear, const std::stop_token& stop = {});
+
+// The child's first call. It then dies with its parent, and holds none of the parent's connections open.
+void ActAsChild();
+
+}  // namespace portent
