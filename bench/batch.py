@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -108,32 +109,35 @@ def memory(run: Run) -> None:
             source.unlink()
 
 
-def bare_rates(model: Path, feeds: list[Feed], count: int) -> dict[str, Callable[[], float]]:
-    """The runtime alone, loaded and warm, on inputs that are tensors already."""
+def best_bare(model: Path, feeds: dict[int, list[Feed]]) -> tuple[str, Callable[[], float]]:
+    """The runtime alone, loaded and warm, on ready tensors. A trial picks the batch size and the use of the cores."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = len(CPUS)
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    ways = {
+        "a run on each core": (bare_session(model), len(CPUS)),
+        "each run on all cores": (onnxruntime.InferenceSession(model, options), 1),
+    }
 
-    def rate(session: onnxruntime.InferenceSession, callers: int) -> float:
+    def rate(way: str, size: int, step: int = 1) -> float:
+        (session, callers), some = ways[way], feeds[size][step // 2 :: step]
         start = time.perf_counter()
         with ThreadPoolExecutor(callers) as pool:
-            list(pool.map(partial(session.run, None), feeds))
-        return count / (time.perf_counter() - start)
+            list(pool.map(partial(session.run, None), some))
+        return size * len(some) / (time.perf_counter() - start)
 
-    return {
-        "a run on each core": partial(rate, bare_session(model), len(CPUS)),
-        "each run on all cores": partial(rate, onnxruntime.InferenceSession(model, options), 1),
-    }
+    choices = {f"ONNX Runtime, {way}, by {size}": partial(rate, way, size) for way in ways for size in feeds}
+    trial = interleave({name: partial(choice, 25) for name, choice in choices.items()}, 2)
+    best = max(trial, key=trial.__getitem__)
+    return best, choices[best]
 
 
 def against_bare(
     work: str, run: Run, folder: Path, source: Path, count: int, feeds: dict[int, list[Feed]]
 ) -> list[Any]:
     """Portent's time has its start, its loading, and reading and writing the files."""
-    command = batch(folder, source, run.scratch / "out")
-    turns: dict[str, Callable[[], float]] = {"Portent": lambda: count / seconds(command, run.scratch / "out")}
-    for size, batches in feeds.items():
-        turns |= {f"{how}, by {size}": rate for how, rate in bare_rates(folder / "model.onnx", batches, count).items()}
+    command, (name, bare) = batch(folder, source, run.scratch / "out"), best_bare(folder / "model.onnx", feeds)
+    turns = {"Portent": lambda: count / seconds(command, run.scratch / "out"), name: bare}
     compare(work, interleave(turns, run.rounds, warm_up=False))
     return results(run.scratch / "out")
 
@@ -180,6 +184,30 @@ def prompts(run: Run) -> None:
     compare(f"135M, prompts of about {tokens} tokens that share most, 32 out: prompts/s", rates)
 
 
+def p99_of_requests(port: int, path: str, body: str, pause: float) -> float:
+    """In microseconds, of one client's requests for three seconds."""
+    request = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    times, end = [], time.perf_counter() + 3
+    with socket.create_connection(("127.0.0.1", port)) as connection:
+        while (start := time.perf_counter()) < end:
+            connection.sendall(request)
+            reply = connection.recv(4096)
+            times.append(time.perf_counter() - start)
+            if not reply.endswith(b"]]}"):
+                raise RuntimeError(reply)
+            if pause:
+                time.sleep(pause)
+    return float(np.percentile(times, 99)) * 1e6
+
+
+def p99_of_wrk(url: str, body: str, connections: int, scratch: Path) -> float:
+    """wrk also counts the requests that a stall kept it from sending, so this is nearer to a percentile of time."""
+    value, unit = re.findall(
+        r"99%\s+([\d.]+)(\w+)", wrk_report(url, body, connections, scratch, None, 2, ["--latency"])
+    )[0]
+    return float(value) * {"us": 1, "ms": 1e3, "s": 1e6}[unit]
+
+
 def online(run: Run) -> None:
     """The load generator shares the cores with the server and the job."""
     (run.scratch / "models").mkdir()
@@ -195,12 +223,14 @@ def online(run: Run) -> None:
     with portent(run.scratch / "models", "--allow-root", run.scratch) as server:
         api = f"{server.url}/v1/projects/default"
 
-        def p99(connections: int) -> float:
-            report = wrk_report(f"{api}/models/mlp:predict", body, connections, run.scratch, None, 3, ["--latency"])
-            value, unit = re.findall(r"99%\s+([\d.]+)(\w+)", report)[0]
-            return float(value) * {"us": 1, "ms": 1e3, "s": 1e6}[unit]
+        path = "/v1/projects/default/models/mlp:predict"
+        loads = {
+            "one client, back to back": partial(p99_of_requests, server.port, path, body, 0),
+            "one client, every 2 ms": partial(p99_of_requests, server.port, path, body, 0.002),
+            "wrk, 16 connections": partial(p99_of_wrk, server.url + path, body, 16, run.scratch),
+        }
 
-        def p99_during(model: str, connections: int) -> float:
+        def during(model: str, p99: Callable[[], float]) -> float:
             name = f"job{time.monotonic_ns()}"
             fields = {"modelName": f"projects/default/models/{model}", "inputPaths": [sources[model].name]}
             job = {"jobId": name, "predictionInput": fields | {"outputPath": name}}
@@ -210,19 +240,18 @@ def online(run: Run) -> None:
                 return str(requests.get(f"{api}/jobs/{name}", timeout=60).json()["state"])
 
             server.wait_until(lambda: state() == "RUNNING")
-            time.sleep(0.5)
-            latency = p99(connections)
+            latency = p99()
             if state() != "RUNNING":
                 raise RuntimeError("the job ended too soon")
             requests.post(f"{api}/jobs/{name}:cancel", timeout=60)
             server.wait_until(lambda: state() == "CANCELLED")
             shutil.rmtree(run.scratch / name)
+            os.sync()
             return latency
 
-        for connections in (1, 16):
-            turns: dict[str, Callable[[], float]] = {"idle": partial(p99, connections)}
-            turns |= {model: partial(p99_during, model, connections) for model in sources}
-            medians = interleave(turns, run.rounds)
+        for load, p99 in loads.items():
+            turns = {"idle": p99} | {model: partial(during, model, p99) for model in sources}
+            medians = interleave(turns, run.rounds, warm_up=False)
             for model in sources:
-                work = f"p99 at {connections} connections during a job on {model}: µs"
+                work = f"p99 of {load}, during a job on {model}: µs"
                 compare(work, {"Portent": medians[model], "with no job": medians["idle"]}, higher_is_better=False)

@@ -14,7 +14,7 @@ import pytest
 from batching import SLOW, Job, Output, slow_records, write_lines
 from serving import Client, eventually, serve
 
-from bench.processes import PORTENT, Server
+from bench.processes import CPUS, PORTENT, Server
 
 
 @pytest.fixture
@@ -174,7 +174,8 @@ def test_a_job_can_name_a_models_folder(api, root):
 def test_cancelling_stops_a_job_that_runs_or_waits_and_the_next_goes_ahead(api, root):
     block(api)
     (child,) = children(api.client.server)
-    assert {os.sched_getscheduler(int(task)) for task in os.listdir(f"/proc/{child}/task")} == {os.SCHED_IDLE}
+    policies = [os.sched_getscheduler(int(task)) for task in os.listdir(f"/proc/{child}/task")]
+    assert len(policies) - policies.count(os.SCHED_IDLE) == len(CPUS) < len(policies)  # One wakes on each core.
     assert not any("socket" in os.readlink(link) for link in Path(f"/proc/{child}/fd").iterdir() if link.name != "0")
     for name in ("skipped", "next"):
         submit(api, name)

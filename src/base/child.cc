@@ -41,7 +41,7 @@ Result<pid_t> Spawn(const std::filesystem::path& program, const std::vector<std:
 }  // namespace
 
 Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::vector<std::string>& arguments,
-                             const std::function<void(std::string_view)>& hear, const std::stop_token& stop) {
+                             const std::function<void(std::string_view, pid_t)>& hear, const std::stop_token& stop) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return SystemFault("make a pipe to", program);
   const Descriptor errors(ends[0]);
@@ -52,7 +52,7 @@ Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::ve
     Lines lines(errors.get(), "a child's report", kMiB);
     for (auto line = lines.Next(); line ? line->has_value() : line.error().code != Code::kInternal;
          line = lines.Next()) {
-      if (line) hear(**line);
+      if (line) hear(**line, child);
     }
   }
   int status = 0;

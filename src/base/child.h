@@ -15,9 +15,10 @@ struct ChildEnding {
   int signal = 0;  // That killed it, if one did.
 };
 
-// Runs `program` with its log off, and gives `hear` each line of its standard error. A stop kills it.
+// Runs `program` with its log off, and gives `hear` each line of its standard error, and its number. A stop kills it.
 Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::vector<std::string>& arguments,
-                             const std::function<void(std::string_view)>& hear, const std::stop_token& stop = {});
+                             const std::function<void(std::string_view, pid_t)>& hear,
+                             const std::stop_token& stop = {});
 
 // The child's first call. It then dies with its parent, and holds none of the parent's connections open.
 void ActAsChild();

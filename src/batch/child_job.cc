@@ -1,11 +1,10 @@
 #include "batch/child_job.h"
 
-#include <sched.h>
-
 #include <cstring>
 
 #include "base/child.h"
 #include "base/text.h"
+#include "batch/courtesy.h"
 
 namespace portent {
 
@@ -19,12 +18,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadOptions, threads, device, limits, models,
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Error, code, message)
 
 Result<BatchCounts> RunInChild(const std::filesystem::path& program, const BatchSpec& spec, const LoadOptions& options,
-                               const BatchObserver& observer, const std::stop_token& stop) {
+                               const BatchObserver& observer, const std::function<bool()>& has_requests,
+                               const std::stop_token& stop) {
   std::optional<Result<BatchCounts>> outcome;
   std::string last_words;
-  const auto hear = [&](std::string_view line) {
+  const auto hear = [&](std::string_view line, pid_t child) {
     const Json report = ParseJson(line, "").value_or(Json());
     if (report.contains("note")) return observer.note(report["note"].get<std::string>());
+    if (report.contains("progress") && has_requests()) kill(child, Courtesy::kSignal);
     if (report.contains("progress")) return observer.advance(report["counts"], report["progress"]);
     if (report.contains("done")) outcome = report["done"].get<BatchCounts>();
     if (report.contains("failed")) outcome = std::unexpected(report["failed"].get<Error>());
@@ -38,10 +39,8 @@ Result<BatchCounts> RunInChild(const std::filesystem::path& program, const Batch
 }
 
 Result<void> RunForParent(std::string_view order) {
-  // First, so that every thread inherits it.
-  const sched_param no_priority{};
-  sched_setscheduler(0, SCHED_IDLE, &no_priority);
   ActAsChild();
+  Courtesy courtesy;
 
   const auto report = [](const Json& fields) { fmt::println(stderr, "{}", Dump(fields)); };
   auto next_report = Clock::now();
@@ -51,7 +50,8 @@ Result<void> RunForParent(std::string_view order) {
                                      if (Clock::now() < next_report) return;
                                      next_report = Clock::now() + std::chrono::milliseconds(250);
                                      report({{"counts", counts}, {"progress", progress}});
-                                   }};
+                                   },
+                               .wrote = std::bind_front(&Courtesy::PaceWriting, &courtesy)};
   return ReadingJson("the order", [&] -> Result<void> {
     const Json parts = PORTENT_TRY(ParseJson(order, "the order"));
     const BatchSpec spec = parts.at(0);

@@ -10,7 +10,8 @@ inline constexpr const char* kChildJobCommand = "run-job";
 
 // As RunBatch, in `program`. A stop kills the child. kCancelled means that it was killed, by that or anything else.
 Result<BatchCounts> RunInChild(const std::filesystem::path& program, const BatchSpec& spec, const LoadOptions& options,
-                               const BatchObserver& observer, const std::stop_token& stop);
+                               const BatchObserver& observer, const std::function<bool()>& has_requests,
+                               const std::stop_token& stop);
 
 // The child's side.
 Result<void> RunForParent(std::string_view order);

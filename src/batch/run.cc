@@ -16,31 +16,31 @@ namespace {
 // Each thread takes a piece, answers it and hands it in, so a piece stays in one core's cache from end to end.
 class Conveyor {
  public:
-  Conveyor(Splitter& splitter, BatchModel& model, ShardWriter& writer)
-      : splitter_(splitter), model_(model), writer_(writer), working_(model.callers()) {}
+  Conveyor(Splitter& splitter, BatchModel& model, ShardWriter& writer, const BatchObserver& observer)
+      : splitter_(splitter), model_(model), writer_(writer), observer_(observer), working_(model.callers()) {}
 
-  Result<void> Run(const BatchObserver& observer) {
+  Result<void> Run() {
     constexpr auto kReportInterval = std::chrono::milliseconds(50);
     constexpr auto kCheckpointInterval = std::chrono::seconds(1);
+    constexpr size_t kMostUnsaved = 8 * kMiB;  // So that little is left to wait for at the end.
     std::vector<std::jthread> threads;
     for (size_t i = 0; i < model_.callers(); ++i) threads.emplace_back([this] { Leave(Work()); });
 
+    Result<void> saved;
     auto checkpoint_at = Clock::now() + kCheckpointInterval;
     for (std::unique_lock lock(mutex_); !ended_.wait_for(lock, kReportInterval, [&] { return working_ == 0; });) {
       lock.unlock();
       const ShardWriter::State state = writer_.state();
-      observer.advance(state.counts, state.progress);
-      writer_.StartWriteback();
-      if (Clock::now() >= checkpoint_at) {
-        const Result<void> saved = writer_.Checkpoint();
-        checkpoint_at = saved ? Clock::now() + kCheckpointInterval : Clock::time_point::max();
-        Report(saved);
+      observer_.advance(state.counts, state.progress);
+      if (saved && (Clock::now() >= checkpoint_at || writer_.UnsavedBytes() >= kMostUnsaved)) {
+        Report(saved = writer_.Checkpoint());
+        checkpoint_at = Clock::now() + kCheckpointInterval;
       }
       lock.lock();
     }
     if (outcome_) return writer_.Finish();
     // Once a sync has failed, another may claim success for what was lost.
-    if (checkpoint_at != Clock::time_point::max()) std::ignore = writer_.Checkpoint();
+    if (saved) std::ignore = writer_.Checkpoint();
     return outcome_;
   }
 
@@ -76,6 +76,7 @@ class Conveyor {
     while (const auto next = answered_.extract(written_)) {
       lock.unlock();
       if (const Result<void> appended = writer_.Append(next.mapped()); !appended) return Report(appended);
+      observer_.wrote(next.mapped().predictions.size());
       lock.lock();
       ++written_;
       room_.notify_one();
@@ -97,6 +98,7 @@ class Conveyor {
   Splitter& splitter_;
   BatchModel& model_;
   ShardWriter& writer_;
+  const BatchObserver& observer_;
 
   std::mutex reading_;  // For the splitter and `taken_`. Taken before `mutex_`.
   size_t taken_ = 0;
@@ -147,7 +149,7 @@ Result<BatchCounts> RunBatch(BatchSpec spec, const LoadOptions& options, const B
   observer.advance(start.counts, start.progress);
   Splitter splitter = split();
   splitter.ResumeAt(start.next);
-  PORTENT_TRY(start.complete ? writer.Finish() : Conveyor(splitter, *model, writer).Run(observer));
+  PORTENT_TRY(start.complete ? writer.Finish() : Conveyor(splitter, *model, writer, observer).Run());
   return writer.state().counts;
 } catch (const std::filesystem::filesystem_error& error) {
   errno = error.code().value();

@@ -136,10 +136,6 @@ ShardWriter::State ShardWriter::state() const {
   return state_;
 }
 
-void ShardWriter::StartWriteback() const {
-  sync_file_range(files_[kResults].descriptor.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
-}
-
 Result<void> ShardWriter::Save(const State& state) {
   Json stored = state;
   stored.update(state.counts);

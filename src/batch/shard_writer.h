@@ -38,8 +38,8 @@ class ShardWriter {
   Result<void> Append(const Outcome& outcome);
 
   [[nodiscard]] State state() const;
-  // Has the disk start on what is written, so that a checkpoint has little to wait for.
-  void StartWriteback() const;
+  // Of the results, since the last checkpoint.
+  [[nodiscard]] uint64_t UnsavedBytes() const { return state().sizes[kResults] - saved_.sizes[kResults]; }
   Result<void> Checkpoint();
   Result<void> Finish();
 

@@ -21,7 +21,7 @@ PieceSize ChoosePieceSize(const Pipeline& model, size_t model_bytes, size_t batc
   }
   const size_t records = std::clamp<size_t>(kMostAnswerElements / per_row, 1, kMostRecords);
   const bool is_heavy = model.text || model_bytes > 16 * kMiB;
-  return {is_heavy ? 16 * kKiB : 128 * kKiB, batch_size > 0 ? std::min(batch_size, records) : records};
+  return {is_heavy ? 16 * kKiB : 512 * kKiB, batch_size > 0 ? std::min(batch_size, records) : records};
 }
 
 // Each thread runs the graph by itself, which wastes less than spreading each run over all of them.

@@ -11,7 +11,7 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
   constexpr std::string_view kMarker = "error: ";
   std::string first_line;
   std::string reason;  // From the last marker on.
-  const auto hear = [&](std::string_view line) {
+  const auto hear = [&](std::string_view line, pid_t /*child*/) {
     if (first_line.empty()) first_line = line;
     if (line.starts_with(kMarker)) {
       reason = line.substr(kMarker.size());

@@ -1,6 +1,7 @@
 #include "formats/instances.h"
 
 #include <algorithm>
+#include <boost/scope/scope_exit.hpp>
 #include <ranges>
 
 #include "formats/named_inputs.h"
@@ -65,10 +66,19 @@ Result<std::string> ReadString(json::value& value, const Place& place, const Lim
   return std::move(PORTENT_TRY(ReadTensor(value, {.dtype = DType::kString}, place, limits)).strings[0]);
 }
 
+// An integer, or a string with no escapes. It unescapes nothing, which simdjson allows only once.
+bool ReadPlainKey(json::value& value, Cell& key) {
+  const std::string_view text = Spelling(value);
+  const bool is_string = text.starts_with('"');
+  key = is_string ? Cell{Cell::Kind::kString, text.substr(1, text.size() - 2)} : Cell{Cell::Kind::kNumber, text};
+  return is_string ? !text.contains('\\') : value.get_int64().error() == simdjson::SUCCESS;
+}
+
 }  // namespace
 
 std::string KeyAsJson(Cell key) {
   if (key.kind != Cell::Kind::kString && key.kind != Cell::Kind::kUntyped) return std::string(key.text);
+  if (IsUtf8(key.text)) return JsonString(key.text);
   Bytes out;
   WriteTensor({.dtype = DType::kString, .strings = {std::string(key.text)}}, {}, out);
   return std::string(out.view());
@@ -125,8 +135,53 @@ bool Instances::IsRow(const Glance& glance) const {
   return has_settings && !names_tensor;
 }
 
+// The quick way for the commonest instance: a list of floats like the one before it, bare or under its name and with
+// a plain key. Returns the key, or else nothing, with the instance ready to be read again.
+std::optional<Cell> Instances::JoinPlainRow(json::value& instance) {
+  const Signature& graph = target_.model.graph;
+  if (batches_.empty() || !graph.stacks || graph.inputs.size() != 1) return std::nullopt;
+  Batch& last = batches_.back();
+  Tensor& rows = last.tensors[0];
+  if (last.prepared || last.rows == 0 || rows.dtype != DType::kFloat32 || rows.shape.size() != 2 ||
+      rows.shape[1] == 0 || rows.bytes.size() / sizeof(float) >= MostStacked(graph)) {
+    return std::nullopt;
+  }
+  bool has_row = false;
+  Cell key;
+  const auto read_list = [&](json::array& list) {
+    const auto width = static_cast<size_t>(rows.shape[1]);
+    return !std::exchange(has_row, true) && AppendPlainFloats(list, width, rows.bytes) == width;
+  };
+  const auto read_field = [&](json::field& field) {
+    const std::string_view name = field.escaped_key();
+    if (name == target_.model.key) return key.kind == Cell::Kind::kMissing && ReadPlainKey(field.value(), key);
+    json::array list;
+    return name == graph.inputs[0].name && field.value().get(list) == simdjson::SUCCESS && read_list(list);
+  };
+  // Malformed JSON throws, and must leave nothing behind either.
+  const boost::scope::scope_exit trim([&] { rows.DropUnshaped(); });
+  bool is_plain = false;
+  if (IsList(instance)) {
+    json::array list = instance.get_array();
+    is_plain = read_list(list);
+    if (!is_plain) list.reset().value();
+  } else if (IsObject(instance)) {
+    json::object object = instance.get_object();
+    for (json::field field : object) {
+      is_plain = read_field(field);
+      if (!is_plain) break;
+    }
+    if (!is_plain || !has_row) object.reset().value();
+  }
+  if (!is_plain || !has_row) return std::nullopt;
+  ++rows.shape[0];
+  ++last.rows;
+  return key;
+}
+
 Result<void> Instances::Add(json::value instance, const Place& place) {
   const Pipeline& model = target_.model;
+  if (const std::optional<Cell> key = JoinPlainRow(instance)) return Count(0, *key);
   const Glance glance = GlanceAt(instance);
   if (model.table && IsRow(glance)) return AddRowInstance(instance, glance, place);
   if (model.text && (!glance.is_object || glance.is_bytes || TextColumns().Find(glance.field) != nullptr)) {

@@ -46,6 +46,7 @@ class Instances {
   struct Glance;
   [[nodiscard]] Glance GlanceAt(json::value& instance) const;
   [[nodiscard]] bool IsRow(const Glance& glance) const;
+  std::optional<Cell> JoinPlainRow(json::value& instance);
   Result<void> AddTensors(json::value& instance, const Place& place);
   Result<Tensor> ReadImage(json::value& value, const Place& place) const;
   Result<void> AddTextInstance(json::value& instance, const Place& place);

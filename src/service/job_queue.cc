@@ -29,6 +29,15 @@ Result<ModelName> ParseModelName(const NewJob& request, const std::string& proje
               Quoted(ModelName{project, "M", has_version ? "V" : ""}.Path()));
 }
 
+// In the last second or two.
+bool HasRequests(const Catalog& catalog) {
+  const auto is_in_use = [lately = std::time(nullptr) - 2](const VersionStatus& version) {
+    return version.last_use >= lately;
+  };
+  return std::ranges::any_of(catalog.List(std::nullopt),
+                             [&](const ModelStatus& model) { return std::ranges::any_of(model.versions, is_in_use); });
+}
+
 }  // namespace
 
 Result<JobQueue::Chosen> JobQueue::ChooseModel(const NewJob& request, const ModelName& pinned) const {
@@ -155,7 +164,7 @@ Result<BatchCounts> JobQueue::Attempt(const JobRecord& job, const std::stop_toke
     std::ignore = Put(live);  // If it is lost, the job still resumes.
   };
   const auto note = [&](std::string_view text) { spdlog::info("job {}: {:?}", Quoted(job.id), text); };
-  return RunInChild(catalog_.program(), spec, options, {note, advance}, stop);
+  return RunInChild(catalog_.program(), spec, options, {note, advance}, [&] { return HasRequests(catalog_); }, stop);
 }
 
 std::optional<JobRecord> JobQueue::NextDue() {

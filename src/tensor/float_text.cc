@@ -11,6 +11,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/text.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "tensor/float_text.cc"
 #include <hwy/foreach_target.h>
@@ -51,22 +53,42 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace portent {
 
+namespace {
+
+bool ScanWithLibrary(std::string_view text, NumberSyntax syntax, float& out) {
+  if (syntax == NumberSyntax::kJson) text = Trimmed(text);
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), out);
+  if (error != std::errc() || end != text.end()) return false;
+  if (text.starts_with('-')) text.remove_prefix(1);
+  const auto is_digit = [&](size_t at) { return at < text.size() && text[at] >= '0' && text[at] <= '9'; };
+  return syntax != NumberSyntax::kJson ||
+         (is_digit(0) && (text[0] != '0' || !is_digit(1)) && is_digit(text.find('.') + 1));
+}
+
+}  // namespace
+
 HWY_EXPORT(Print);
-char* PrintFloats(std::span<const float> values, char* out) { return HWY_DYNAMIC_DISPATCH(Print)(values, out); }
+char* PrintFloats(std::span<const float> values, char* out) {
+  return HWY_DYNAMIC_DISPATCH(Print)(values, SIZE_MAX, ',', out);
+}
+
+char* PrintFloatRows(std::span<const float> values, size_t width, char end, char* out) {
+  *out = '[';
+  return HWY_DYNAMIC_DISPATCH(Print)(values, width, end, out + 1) - 1;
+}
 
 char* PrintFloats(std::span<const double> values, char* out) {
   for (const double value : values) out = HWY_STATIC_DISPATCH(PrintWithLibrary)(value, out);
   return out;
 }
 
-HWY_EXPORT(ScanStarts);
-bool ScanFloats(std::span<const char* const> starts, float* out) {
-  return HWY_DYNAMIC_DISPATCH(ScanStarts)(starts, out);
-}
-
-HWY_EXPORT(ScanTexts);
-bool ScanFloats(std::span<const std::string_view> texts, float* out) {
-  return HWY_DYNAMIC_DISPATCH(ScanTexts)(texts, out);
+HWY_EXPORT(Scan);
+bool ScanFloats(std::span<const std::string_view> texts, NumberSyntax syntax, float* out) {
+  if (HWY_DYNAMIC_DISPATCH(Scan)(texts, out)) return true;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (std::isnan(out[i]) && !ScanWithLibrary(texts[i], syntax, out[i])) return false;
+  }
+  return true;
 }
 
 }  // namespace portent

@@ -16,10 +16,16 @@ inline constexpr size_t kNumberRoom = 32;
 char* PrintFloats(std::span<const float> values, char* out);
 char* PrintFloats(std::span<const double> values, char* out);
 
-// Reads the JSON number that starts at each pointer, rounded to the nearest float. Returns false at anything else, and
-// at a number that is out of range or unusually long. 64 bytes from each start must be readable.
-bool ScanFloats(std::span<const char* const> starts, float* out);
-// The same for texts that must each be one number and nothing else, as std::from_chars spells them.
-bool ScanFloats(std::span<const std::string_view> texts, float* out);
+// Prints rows of `width` values as lists, each followed by `end`.
+char* PrintFloatRows(std::span<const float> values, size_t width, char end, char* out);
+
+enum class NumberSyntax {
+  kJson,       // Perhaps followed by spaces.
+  kFromChars,  // Also "01", ".5" and "inf".
+};
+
+// Reads each text as a number, rounded to the nearest float. Returns false at anything else, and at a number that is
+// out of range. 32 bytes from the start of each must be readable.
+bool ScanFloats(std::span<const std::string_view> texts, NumberSyntax syntax, float* out);
 
 }  // namespace portent

@@ -33,7 +33,8 @@ void CheckEvery(uint64_t step) {
       float scanned = 0;
       float direct = 0;
       double wide = 0;
-      ASSERT_TRUE(ScanFloats({&start, 1}, &scanned)) << Print(value);
+      const std::string_view number(start, std::find(start, end, ','));
+      ASSERT_TRUE(ScanFloats({&number, 1}, NumberSyntax::kJson, &scanned)) << Print(value);
       std::from_chars(start, end, direct);
       start = std::from_chars(start, end, wide).ptr + 1;
       for (const float read : {scanned, direct, static_cast<float>(wide)}) {
@@ -61,7 +62,8 @@ TEST(FloatText, ATextIsReadOnlyIfAllOfItIsANumber) {
     for (size_t trial = 0; trial < 100'000; ++trial) {
       constexpr std::string_view kOddities = ".-e+ ,]x";
       std::string buffer(96, '0');
-      for (char& c : buffer) c = random() % 30 == 0 ? kOddities[random() % kOddities.size()] : "0123456789"[random() % 10];
+      for (char& c : buffer)
+        c = random() % 30 == 0 ? kOddities[random() % kOddities.size()] : "0123456789"[random() % 10];
       if (random() % 4 != 0) buffer[random() % 9] = '.';
       const std::string_view text(buffer.data(), random() % 28);
       if (random() % 2 == 0) buffer[text.size()] = ',';
@@ -69,7 +71,7 @@ TEST(FloatText, ATextIsReadOnlyIfAllOfItIsANumber) {
       float scanned = 0;
       const auto [end, error] = std::from_chars(text.begin(), text.end(), expected);
       const bool is_number = error == std::errc() && end == text.end();
-      ASSERT_EQ(ScanFloats({&text, 1}, &scanned), is_number) << text;
+      ASSERT_EQ(ScanFloats({&text, 1}, NumberSyntax::kFromChars, &scanned), is_number) << text;
       ASSERT_TRUE(!is_number || std::bit_cast<uint32_t>(scanned) == std::bit_cast<uint32_t>(expected)) << text;
     }
   }

@@ -40,31 +40,6 @@ bool ReadFloat(json::value& value, T& out) {
   return std::is_same_v<T, double> || std::isfinite(static_cast<float>(out));
 }
 
-// The quick way through a list of up to `most` ordinary numbers. Returns their count, or 0 for any other list.
-size_t AppendPlainFloats(json::array& list, size_t most, Bytes& out) {
-  const char* starts[256];
-  size_t scanned = 0;
-  size_t waiting = 0;
-  const auto scan = [&] {
-    if (scanned + waiting > most) return false;
-    auto* floats = reinterpret_cast<float*>(out.Reserve(waiting * sizeof(float)));
-    if (!ScanFloats({starts, waiting}, floats)) return false;
-    out.Commit(waiting * sizeof(float));
-    scanned += std::exchange(waiting, 0);
-    return true;
-  };
-  const auto scan_all = [&] {
-    for (json::value item : list) {
-      const char* start = starts[waiting++] = item.raw_json_token().data();
-      if (*start == '[' || (waiting == std::size(starts) && !scan())) return false;
-    }
-    return scan();
-  };
-  if (scan_all()) return scanned;
-  out.DropLast(scanned * sizeof(float));
-  return 0;
-}
-
 template <class T>
 bool ReadInteger(json::value& value, T& out) {
   std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t> number = 0;
@@ -204,6 +179,32 @@ Result<Tensor> ReadElements(json::value& value, DType dtype, Form form, const Pl
 }
 
 }  // namespace
+
+size_t AppendPlainFloats(json::array& list, size_t most, Bytes& out) {
+  constexpr size_t kAtOnce = 256;
+  thread_local std::array<std::string_view, kAtOnce> kept;  // Not cleared on every call, as one on the stack would be.
+  std::string_view* const texts = kept.data();
+  size_t scanned = 0;
+  const auto scan = [&](size_t count) {
+    if (scanned + count > most) return false;
+    auto* floats = reinterpret_cast<float*>(out.Reserve(count * sizeof(float)));
+    if (!ScanFloats({texts, count}, NumberSyntax::kJson, floats)) return false;
+    out.Commit(count * sizeof(float));
+    scanned += count;
+    return true;
+  };
+  const auto scan_all = [&] {
+    size_t waiting = 0;
+    for (json::value item : list) {
+      const std::string_view text = texts[waiting++] = item.raw_json_token();
+      if (text[0] == '[' || (waiting == kAtOnce && !scan(std::exchange(waiting, 0)))) return false;
+    }
+    return scan(waiting);
+  };
+  if (scan_all()) return scanned;
+  out.DropLast(scanned * sizeof(float));
+  return 0;
+}
 
 Result<Tensor> ReadTensor(json::value value, const TensorSpec& spec, const Place& place, const Limits& limits) {
   if (spec.optional && value.is_null().value()) return Tensor{.dtype = spec.dtype, .form = Form::kAbsent};

@@ -10,4 +10,7 @@ namespace portent {
 // Integers must fit exactly, and floats are rounded once, to the nearest. An error names the value's place.
 Result<Tensor> ReadTensor(json::value value, const TensorSpec& spec, const Place& place, const Limits& limits);
 
+// The quick way through a list of up to `most` ordinary numbers. Returns their count, or 0 for any other list.
+size_t AppendPlainFloats(json::array& list, size_t most, Bytes& out);
+
 }  // namespace portent

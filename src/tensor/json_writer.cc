@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <charconv>
+#include <ranges>
 
 #include "base/text.h"
 #include "tensor/float_text.h"
@@ -150,6 +151,19 @@ void WriteTensor(const Tensor& tensor, BinaryStrings binary, Bytes& out) {
 
 void WriteRow(const Tensor& tensor, size_t row, BinaryStrings binary, Bytes& out) {
   WriteAs(ShapeView(tensor.shape).subspan(1), tensor, row * (tensor.size() / tensor.shape[0]), binary, out);
+}
+
+bool WriteFloatRows(const Tensor& tensor, char end, Bytes& out) {
+  if (tensor.form != Form::kDense || tensor.dtype != DType::kFloat32 || tensor.shape.size() != 2 || tensor.size() == 0)
+    return false;
+  constexpr size_t kAtOnce = 1024;
+  const auto width = static_cast<size_t>(tensor.shape[1]);
+  if (width > kAtOnce) return false;
+  for (const auto rows : std::views::chunk(tensor.elements<float>(), kAtOnce / width * width)) {
+    char* start = out.Reserve(rows.size() * kNumberRoom);
+    out.Commit(PrintFloatRows(rows, width, end, start) - start);
+  }
+  return true;
 }
 
 void WriteFlat(const Tensor& tensor, BinaryStrings binary, Bytes& out) {

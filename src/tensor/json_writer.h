@@ -31,6 +31,10 @@ void WriteTensor(const Tensor& tensor, BinaryStrings binary, Bytes& out);
 // The same for one entry of its first axis.
 void WriteRow(const Tensor& tensor, size_t row, BinaryStrings binary, Bytes& out);
 
+// Writes each row of a matrix of floats as a list followed by `end`, which is quicker than one by one. For any other
+// tensor it writes nothing, and returns false.
+bool WriteFloatRows(const Tensor& tensor, char end, Bytes& out);
+
 // Writes the elements as one flat list, whatever the shape and keys.
 void WriteFlat(const Tensor& tensor, BinaryStrings binary, Bytes& out);
 

@@ -109,8 +109,11 @@ HWY_INLINE void Spell(Words bits, Spellings& out, size_t at) {
   hn::Store(hn::IfThenElse(scientific, Word(5), Word(1)), kWords, out.sizes[2] + at);
 }
 
-inline char* Print(std::span<const float> values, char* out) {
+// After every `width` values, closes a list and opens the next.
+inline char* Print(std::span<const float> values, size_t width, char row_end, char* out) {
   const hn::Rebind<int32_t, decltype(kWords)> narrow;
+  const char between_rows[4] = {']', row_end, '['};
+  size_t left_in_row = width;
   Spellings spellings;
   while (!values.empty()) {
     const size_t count = std::min(values.size(), Spellings::kCount);
@@ -121,15 +124,19 @@ inline char* Print(std::span<const float> values, char* out) {
     for (size_t i = 0; i < count; ++i) {
       if (spellings.sizes[0][i] == 0) [[unlikely]] {
         out = PrintWithLibrary(values[i], out);
-        continue;
-      }
-      *out = '-';
-      out += std::bit_cast<uint32_t>(values[i]) >> 31;
+      } else {
+        *out = '-';
+        out += std::bit_cast<uint32_t>(values[i]) >> 31;
 #pragma GCC unroll 3
-      for (size_t part = 0; part < 3; ++part) {
-        std::memcpy(out, &spellings.parts[part][i], sizeof(int64_t));
-        out += spellings.sizes[part][i];
+        for (size_t part = 0; part < 3; ++part) {
+          std::memcpy(out, &spellings.parts[part][i], sizeof(int64_t));
+          out += spellings.sizes[part][i];
+        }
       }
+      if (--left_in_row > 0) continue;
+      std::memcpy(out - 1, between_rows, sizeof between_rows);
+      out += 2;
+      left_in_row = width;
     }
     values = values.subspan(count);
   }

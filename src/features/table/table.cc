@@ -83,7 +83,8 @@ bool AppendPlainFloats(const Table& table, std::span<const Cell> cells, Tensors&
     }
   }
   const size_t size = (end - texts.data()) * sizeof(float);
-  if (!ScanFloats({texts.data(), end}, reinterpret_cast<float*>(rows[0].bytes.Reserve(size)))) return false;
+  if (!ScanFloats({texts.data(), end}, NumberSyntax::kFromChars, reinterpret_cast<float*>(rows[0].bytes.Reserve(size))))
+    return false;
   rows[0].bytes.Commit(size);
   return true;
 }
