@@ -72,6 +72,7 @@ def test_a_model_that_takes_one_vector_needs_no_names(models, text):
         ("abc", CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         ("abc", "", "has no instances"),
         ("abc", '{"a": 1, "b": true, "c": "x"}\n{"a": 1,\n', "line 2 is not one whole JSON value"),
+        ("abc", json.dumps(INSTANCES, indent=2), "spreads one JSON value over several lines"),
         ("it's", "1,2\n1,2,3\n", 'line 1, "1,2", is neither'),
         ("it's", "0,1,2\n4,5,6\n", "may be a header or a row"),
         ("it's", FILES["WebP"], "is an image, but the model takes none"),

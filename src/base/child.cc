@@ -14,11 +14,14 @@
 namespace portent {
 namespace {
 
-Result<pid_t> Spawn(const std::filesystem::path& program, const std::vector<std::string>& arguments, int errors) {
+constexpr const char* kSecretVariable = "PORTENT_CHILD_SECRET";
+
+Result<pid_t> Spawn(const ChildCommand& command, int errors) {
   std::vector<const char*> words = {"portent"};
-  for (const std::string& argument : arguments) words.push_back(argument.c_str());
+  for (const std::string& argument : command.arguments) words.push_back(argument.c_str());
   words.push_back(nullptr);
-  std::vector<const char*> variables = {"PORTENT_LOG=off"};
+  const std::string secret = fmt::format("{}={}", kSecretVariable, command.secret);
+  std::vector<const char*> variables = {"PORTENT_LOG=off", secret.c_str()};
   for (char** variable = environ; *variable != nullptr; ++variable) variables.push_back(*variable);
   variables.push_back(nullptr);
 
@@ -30,22 +33,22 @@ Result<pid_t> Spawn(const std::filesystem::path& program, const std::vector<std:
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);  // Ctrl-C is for the parent to act on.
   pid_t child = 0;
-  errno = posix_spawn(&child, program.c_str(), &actions, &attributes, const_cast<char**>(words.data()),
+  errno = posix_spawn(&child, command.program.c_str(), &actions, &attributes, const_cast<char**>(words.data()),
                       const_cast<char**>(variables.data()));
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (errno != 0) return SystemFault("start a process from", program);
+  if (errno != 0) return SystemFault("start a process from", command.program);
   return child;
 }
 
 }  // namespace
 
-Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::vector<std::string>& arguments,
-                             const std::function<void(std::string_view, pid_t)>& hear, const std::stop_token& stop) {
+Result<ChildEnding> RunChild(const ChildCommand& command, const std::function<void(std::string_view, pid_t)>& hear,
+                             const std::stop_token& stop) {
   int ends[2];
-  if (pipe2(ends, O_CLOEXEC) != 0) return SystemFault("make a pipe to", program);
+  if (pipe2(ends, O_CLOEXEC) != 0) return SystemFault("make a pipe to", command.program);
   const Descriptor errors(ends[0]);
-  const pid_t child = PORTENT_TRY(Spawn(program, arguments, Descriptor(ends[1]).get()));
+  const pid_t child = PORTENT_TRY(Spawn(command, Descriptor(ends[1]).get()));
   {
     // Gone before the wait, after which the number may be another process's.
     const std::stop_callback on_stop(stop, [child] { kill(child, SIGKILL); });
@@ -56,11 +59,11 @@ Result<ChildEnding> RunChild(const std::filesystem::path& program, const std::ve
     }
   }
   int status = 0;
-  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) return SystemFault("wait for", program);
+  if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0) return SystemFault("wait for", command.program);
   return WIFSIGNALED(status) ? ChildEnding{.signal = WTERMSIG(status)} : ChildEnding{.status = WEXITSTATUS(status)};
 }
 
-void ActAsChild() {
+std::string ActAsChild() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::signal(SIGPIPE, SIG_DFL);  // For a parent that has died already.
   std::error_code unlisted;
@@ -68,6 +71,8 @@ void ActAsChild() {
     const int number = std::stoi(entry.path().filename());
     if (number > STDERR_FILENO && fcntl(number, F_GETFD) == 0) close(number);
   }
+  const char* secret = std::getenv(kSecretVariable);
+  return secret != nullptr ? secret : "";
 }
 
 }  // namespace portent

@@ -31,15 +31,15 @@ Result<BatchCounts> RunInChild(const std::filesystem::path& program, const Batch
     if (report.contains("failed")) outcome = std::unexpected(report["failed"].get<Error>());
     if (report.is_null()) last_words = line;
   };
-  const ChildEnding ending = PORTENT_TRY(RunChild(program, {kChildJobCommand, Dump({spec, options})}, hear, stop));
+  const ChildEnding ending = PORTENT_TRY(RunChild({program, {kChildJobCommand}, Dump({spec, options})}, hear, stop));
   if (outcome) return *outcome;
   if (ending.signal == 0) return Fail(Code::kInternal, "its process ended early: {}", Quoted(last_words));
   return Fail(Code::kCancelled, "its process was killed: {}{}", strsignal(ending.signal),
               last_words.empty() ? "" : ", after " + Quoted(last_words));
 }
 
-Result<void> RunForParent(std::string_view order) {
-  ActAsChild();
+Result<void> RunForParent() {
+  const std::string order = ActAsChild();
   Courtesy courtesy;
 
   const auto report = [](const Json& fields) { fmt::println(stderr, "{}", Dump(fields)); };

@@ -14,6 +14,6 @@ Result<BatchCounts> RunInChild(const std::filesystem::path& program, const Batch
                                const std::stop_token& stop);
 
 // The child's side.
-Result<void> RunForParent(std::string_view order);
+Result<void> RunForParent();
 
 }  // namespace portent

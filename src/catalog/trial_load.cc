@@ -20,7 +20,7 @@ Result<void> TryInChildProcess(const std::filesystem::path& program, const std::
     }
   };
   const ChildEnding ending =
-      PORTENT_TRY(RunChild(program, {"inspect", "--trial", "--device=cpu", "--threads=1", "--", file}, hear));
+      PORTENT_TRY(RunChild({program, {"inspect", "--trial", "--device=cpu", "--threads=1", "--", file}}, hear));
   if (ending.signal != 0) {
     return Fail(Code::kInvalid, "it crashed a trial load, so it is probably corrupt ({}: {:?})",
                 strsignal(ending.signal), first_line.substr(first_line.rfind('/', first_line.find(':')) + 1));

@@ -82,6 +82,11 @@ void ShowFirstErrors(const fs::path& file) {
   fmt::println(stderr, "Every error is listed in {}", file.string());
 }
 
+Error WithAdvice(Error error) {
+  if (error.code == Code::kUnavailable) error.message += "; make room, and run the same command again to resume";
+  return error;
+}
+
 Result<int> RunJob(const BatchFlags& flags) {
   Display display;
   const LoadOptions options = flags.ToLoadOptions();
@@ -92,8 +97,9 @@ Result<int> RunJob(const BatchFlags& flags) {
     display.Note(fmt::format("going on with {:?}, which this job began with", pinned->path.string()));
     spec.model = *pinned;
   }
-  const BatchCounts counts = PORTENT_TRY(RunBatch(
-      spec, options, {std::bind_front(&Display::Note, &display), std::bind_front(&Display::Advance, &display)}));
+  const BatchCounts counts = PORTENT_TRY(
+      RunBatch(spec, options, {std::bind_front(&Display::Note, &display), std::bind_front(&Display::Advance, &display)})
+          .transform_error(WithAdvice));
   display.Finish(counts);
   if (counts.errors > 0) ShowFirstErrors(ShardFile(spec.output, "errors_stats", spec.shard, spec.shards));
 
@@ -149,9 +155,8 @@ Command DefineBatch(CLI::App& app) {
 }
 
 Command DefineChildJob(CLI::App& app) {
-  auto order = std::make_shared<std::string>();
-  app.group("")->add_option("order", *order)->required();
-  return [order] { return RunForParent(*order); };
+  app.group("");
+  return RunForParent;
 }
 
 }  // namespace portent

@@ -31,6 +31,13 @@ Result<FileFormat> InstanceFile::ChooseFormat() {
   const std::string_view text = Trimmed(WithoutByteOrderMark(PORTENT_TRY(lines_.Peek(1))));
   if (text.starts_with('{') && is_named({".json"}) && text.contains(R"("instances")")) return kRequest;
   if (text.starts_with('{') && Trimmed(text.substr(1)).starts_with(R"("instances")")) return kRequest;
+  if (const std::string_view first = Trimmed(text.substr(0, text.find_first_of("\r\n")));
+      first == "[" || first == "{") {
+    return Fail(
+        Code::kInvalid,
+        R"({} spreads one JSON value over several lines; put each instance on a line, or wrap a list of them as {{"instances": [...]}})",
+        lines_.name());
+  }
   if (is_named_json || text.starts_with('{') || text.starts_with('[')) return kJsonLines;
   return takes_lines ? kText : model_.table ? kCsv : kJsonLines;
 }
