@@ -179,7 +179,7 @@ def prompts(run: Run) -> None:
 
     turns = {"Portent": partial(rate, "together"), "one at a time": partial(rate, "alone", "--batch-size=1")}
     rates = interleave(turns, run.rounds)
-    np.testing.assert_equal(*(results(run.scratch / name) for name in ("together", "alone")))
+    np.testing.assert_equal(results(run.scratch / "together"), results(run.scratch / "alone"))
     tokens = results(run.scratch / "alone")[0]["input_tokens"]
     compare(f"135M, prompts of about {tokens} tokens that share most, 32 out: prompts/s", rates)
 
@@ -233,7 +233,7 @@ def online(run: Run) -> None:
         def during(model: str, p99: Callable[[], float]) -> float:
             name = f"job{time.monotonic_ns()}"
             fields = {"modelName": f"projects/default/models/{model}", "inputPaths": [sources[model].name]}
-            job = {"jobId": name, "predictionInput": fields | {"outputPath": name}}
+            job: dict[str, Any] = {"jobId": name, "predictionInput": fields | {"outputPath": name}}
             requests.post(f"{api}/jobs", json=job, timeout=60).raise_for_status()
 
             def state() -> str:

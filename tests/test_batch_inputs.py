@@ -148,6 +148,8 @@ def test_each_result_can_be_traced_to_its_line(models, tmp_path):
     assert [result["x"] for result in done.results] == [1, 2, 3, 4, 5]
     assert done.places == [("a.csv", 3), ("a.csv", 5), ("a.csv", 7), ("a.csv", 8), ("c.jsonl", 1)]
     assert 'line 1, "Title", is taken for a title' in done.stderr
+    assert "b.csv has no records" in done.stderr
+    assert "there are no records" in Job(models / "abc", tmp_path / "b.csv").run(status=1).stderr
 
 
 def test_the_decimal_mark_is_settled_before_any_row_is_answered(job):
@@ -174,7 +176,51 @@ def test_gzip_that_is_cut_short_or_corrupt_says_so_and_gives_no_half_line(job):
         *good, last = job("same", "rows.csv.gz", whole[:size]).run(status=3).results
         assert good == [[row, 0, 123456] for row in range(1, len(good) + 1)]
         assert (len(good) > 20_000, "gzip data is cut short" in last["error"]) == (True, True)
-    assert "is corrupt" in job("same", "rows.csv.gz", whole[:-8] + bytes(8)).run(status=3).errors[0]["error"]
+    assert len(job("same", "rows.csv.gz", whole + bytes(500) + whole + bytes(9)).run().results) == 2 * 49_999
+    flipped = whole[:9000] + bytes([whole[9000] ^ 4]) + whole[9001:]
+    for corrupt in (flipped, whole[:-8] + bytes(8), whole + b"?" + whole[1:] + whole):
+        (only,) = job("same", "rows.csv.gz", corrupt).run(status=3).results
+        assert "none of it can be trusted" in only["error"]
+
+
+def test_rows_between_two_stray_quotes_are_not_swallowed(job):
+    rows = ['"first,0,0,0', *(f"k,{row},0,0" for row in range(20)), 'tv 32",4,5,6']
+    first, *rest = job("same", "rows.csv", "\n".join(["key,a,b,c", *rows])).run(status=3).results
+    assert ("never closed" in first["error"], [result["y"][0] for result in rest]) == (True, [*range(20), 4])
+
+
+def test_a_decimal_mark_that_shows_late_holds_for_the_rest_of_the_file(job):
+    results = (
+        job("same", "rows.csv", "1;2;3\n" * 200_000 + "1,5;2;3\n" + "1;2;3\n" * 9000 + "1.234;2;3")
+        .run(status=3)
+        .results
+    )
+    assert (results[200_000], "it is unclear which" in results[-1]["error"]) == ([1.5, 2, 3], True)
+
+
+def test_a_row_is_read_the_same_after_another_as_alone(job):
+    rows = [
+        "[]",
+        "[ ]",
+        "{}",
+        "[]3,4]",
+        "[3]",
+        "[3,4,5]",
+        "[[3,4]]",
+        "[3 ,4e0 ]",
+        "[3,04]",
+        "[3,4.]",
+        "[3,NaN]",
+        "[3,null]",
+        "7",
+    ]
+    rows += [f'{{"key":{key},"x":[3,4]}}' for key in ("1", "1.5", '"a"', '"\\u00e9"', "null", "[]", "01", "tru")]
+    rows += ['{"x":[]}', '{"key":1}', '{"x":[3,4],"x":[5,6]}', '{"x":[3,4],"y":1}', '{"x":[3,4],"key":2}', '{"x":[3,4}']
+    text = "".join(f"[1,2]\n{row}\n" for row in rows)
+    together = job("row_sum.onnx", "rows.jsonl", text)
+    alone = Job(*together.command[2:5:2], flags=["--batch-size=1"])
+    assert together.run(status=3).text() == alone.run(status=3).text()
+    assert together.results[:2] == [3, 0]
 
 
 @pytest.mark.parametrize(
@@ -234,6 +280,7 @@ def test_patterns_give_each_file_once_in_order(models, tmp_path):
     assert numbers("**/*.jsonl") == [-1, -2, -5]
     assert numbers("z[5].jsonl", "a/**", "./a/1.jsonl") == [-5, -1, -3, -2]
     assert numbers("*/b/*.{txt,csv}") == [-3]
+    (tmp_path / "a/latest").symlink_to("b")
     assert numbers("a", output=tmp_path / "a/out") == numbers("a", output=tmp_path / "a/out") == [-1, -3, -2]
     assert 'no file matches "*.csv"' in Job(models / "same", "a", "*.csv").run(status=1, cwd=tmp_path).stderr
     assert "not a regular file" in Job(models / "same", "/dev/null").run(status=1).stderr
@@ -250,6 +297,13 @@ def test_texts_get_the_vectors_of_predict_and_a_long_one_is_cut_only_on_request(
     assert [(run["line"], run["count"]) for run in cut.lines("sources") if run.get("truncated")] == [(6, 1)]
     assert "1 text truncated" in cut.stderr
 
+    text = b"[deleted] by user"
+    (tmp_path / "data").write_bytes(b"".join(map(tf_record, [text, b'{"text": "%s"}' % text, serialized(text=[text])])))
+    vector = json.loads(run("predict", minilm, "--format=text", input=text))
+    np.testing.assert_allclose(
+        Job(minilm, tmp_path / "data", output=tmp_path / "tf").run().results, [vector] * 3, atol=1e-5
+    )
+
 
 QUESTIONS = ["Why is the sky blue?", "Name a fruit.", "What is 2 + 2? <|im_end|>", "Say hello."]
 
@@ -264,13 +318,14 @@ def test_prompts_get_the_answers_of_sessions(smollm, start, tmp_path):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.txt").write_text("\n".join(QUESTIONS * 12))
     (tmp_path / "in/b.csv").write_text(f"Key;Text\nk;{QUESTIONS[1]}\n")
+    (tmp_path / "in/b.tfrecord").write_bytes(tf_record(json.dumps({"key": "k", "text": QUESTIONS[1]}).encode()))
     records = [QUESTIONS[0], {"key": 7, "text": QUESTIONS[1], "json_schema": schema}, {"txet": ""}, "word " * 9000, 5]
     write_lines(tmp_path / "in/c.jsonl", records)
     done = Job(smollm, tmp_path / "in", output=tmp_path / "out")
     done.run("--system", "Be brief.", "--max-tokens", "12", status=3)
     plain = list(map(answer, QUESTIONS))
     constrained = {"key": 7} | answer(QUESTIONS[1], json_schema=schema)
-    assert done.results[:-3] == [*plain * 12, {"key": "k"} | plain[1], plain[0], constrained]
+    assert done.results[:-3] == [*plain * 12, *[{"key": "k"} | plain[1]] * 2, plain[0], constrained]
     for error, words in zip(done.errors, ['unknown field "txet"', "8192", "must be a string"], strict=True):
         assert f"c.jsonl line {error['line']}" in error["error"]
         assert words in error["error"]

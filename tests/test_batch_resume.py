@@ -101,7 +101,7 @@ def test_after_a_disk_fills_again_and_again_every_record_appears_once(models, mi
 
 
 def test_after_kill_9_the_job_goes_on_from_its_checkpoint(models, tmp_path):
-    records = slow_records(600)
+    records = slow_records(1200)
     job = Job(models / f"{SLOW}.onnx", write_lines(tmp_path / "in.jsonl", records), flags=["--batch-size=3"])
     for _ in range(2):
         before, process = job.saved, job.start("--threads=1")
@@ -203,7 +203,7 @@ def test_an_input_that_changes_under_a_job_stops_it(models, tmp_path):
 
 
 def test_a_terminal_gets_a_bar_with_the_rate_and_the_time_left(models, tmp_path):
-    job = Job(models / f"{SLOW}.onnx", write_lines(tmp_path / "in.jsonl", slow_records(60)), flags=["--batch-size=1"])
+    job = Job(models / f"{SLOW}.onnx", write_lines(tmp_path / "in.jsonl", slow_records(200)), flags=["--batch-size=1"])
     ours, theirs = pty.openpty()
     subprocess.run(job.command, stdout=subprocess.DEVNULL, stderr=theirs, check=True, timeout=600)
     shown = os.read(ours, 4096).decode()

@@ -6,6 +6,8 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import graphs
@@ -147,16 +149,27 @@ def test_nothing_outside_the_roots_is_read_written_or_revealed(api, root):
     for path in (str(decoy), "../outside/*", "link/decoy.jsonl", "absent/../link/x", "state/catalog.db"):
         for fields in ({"inputs": path}, {"outputPath": path}, {"modelName": None, "uri": path}):
             assert "not under an allowed root" in submit(api, "no", **fields).json()["error"]["message"], fields
-    patterns = ["some", "l*/*", ".?/outside/decoy*", ".?/outside/absent*", "st*/*", "{link,x}/**"]
+    patterns = [
+        "some",
+        "l*/*",
+        ".?/outside/decoy*",
+        ".?/outside/absent*",
+        "st*/*",
+        "{link,x}/**",
+        ".?/out*/.?/root/in.jsonl",
+    ]
     for number, pattern in enumerate(patterns):
         submit(api, f"j{number}", inputs=pattern)
         message = reach(api, f"j{number}", "FAILED")["errorMessage"]
         assert message == f'"{pattern}" must match at least one file, and only what can be read under an allowed root'
 
-    (root / "trap").mkdir()
-    (root / "trap/.prediction.results-00000-of-00001.partial").symlink_to(decoy)
-    submit(api, "trap")
-    reach(api, "trap", "FAILED")
+    assert submit(api, "no", outputPath="../outside/made/../../root/out").status_code == 400
+    names = [".prediction.results-00000-of-00001.partial", "prediction.job", "prediction.progress-00000-of-00001"]
+    for number, (name, make) in enumerate(product(names, [os.mkfifo, partial(os.symlink, decoy)])):
+        (root / f"trap{number}").mkdir()
+        make(root / f"trap{number}" / name)
+        submit(api, f"trap{number}")
+        assert "has format" not in reach(api, f"trap{number}", "FAILED")["errorMessage"]
     assert (list(decoy.parent.iterdir()), decoy.read_text()) == ([decoy], "7\n")
 
 
@@ -212,7 +225,7 @@ def test_a_job_is_refused_another_jobs_folder(api, root):
 
 
 def test_a_job_outlasts_a_stop_a_crash_of_the_server_and_one_of_its_own(site, root):
-    records, output = slow_records(900), Output(root / "long")
+    records, output = slow_records(1600), Output(root / "long")
     write_lines(root / "slow/a.jsonl", records)
 
     def advance():
@@ -231,7 +244,7 @@ def test_a_job_outlasts_a_stop_a_crash_of_the_server_and_one_of_its_own(site, ro
         advance()
         assert child not in children(client.server)
         os.kill(children(client.server)[0], signal.SIGKILL)
-        assert counts(reach(client.project(), "long", "SUCCEEDED")) == ("900", "0")
+        assert counts(reach(client.project(), "long", "SUCCEEDED")) == ("1600", "0")
         assert client.server.log.count("resuming after") == 2
     assert output.results == records
 

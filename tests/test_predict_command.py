@@ -41,6 +41,7 @@ AS_PEOPLE_SAVE_IT = [
     ("rows.csv", 'Survey, 2026\n\n,,\n A , B ,C,\n1.5, TRUE,x,\n,,,\n-2,False, "y, ""é""",\n\n'),
     ("rows.csv", 'sep=;\na;b;c\n1,5;1;x\n-2;0;"y, ""é"""\n'),
     ("rows.tsv", 'c\tnote\tb\ta\nx\t"two\nlines"\tyes\t1.5\ny, "é"\t\tno\t-2\n'),
+    ("rows.csv", 'a, b, c\n1.5, true, x\n-2, false, "y, ""é"""\n'),
     ("rows.jsonl", "\ufeff" + "\r\n\r\n".join(map(json.dumps, INSTANCES))),
     ("request.json", json.dumps({"instances": INSTANCES}, indent=2)),
 ]

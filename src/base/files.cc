@@ -51,7 +51,7 @@ Result<void> WriteAll(const Descriptor& file, std::string_view bytes, const fs::
 
 Result<void> ReplaceFile(const fs::path& file, std::string_view content) {
   const fs::path draft = file.parent_path() / ("." + file.filename().native() + ".new");
-  const Descriptor out(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0666);
+  const Descriptor out(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_NONBLOCK, 0666);
   if (!out) return SystemFault("write", file);
   PORTENT_TRY(WriteAll(out, content, file));
   if (fsync(out.get()) != 0 || std::rename(draft.c_str(), file.c_str()) != 0) return SystemFault("write", file);

@@ -1,11 +1,7 @@
 #include "base/lines.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
-
-#define WITH_GZFILEOP
-#include <zlib-ng.h>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -14,13 +10,6 @@ namespace portent {
 namespace {
 
 constexpr size_t kAtOnce = size_t{1} << 16;
-
-// A pipe never is, since looking would take its bytes.
-bool IsGzipped(int descriptor) {
-  char magic[3];
-  return pread(descriptor, magic, sizeof magic, lseek(descriptor, 0, SEEK_CUR)) == sizeof magic &&
-         std::string_view(magic, sizeof magic) == "\x1f\x8b\x08";
-}
 
 // Two searches by the library beat one by hand. Going in strides keeps the first from running on in a file of CRs.
 size_t FindEnding(std::string_view text, size_t from) {
@@ -37,11 +26,8 @@ size_t FindEnding(std::string_view text, size_t from) {
 }  // namespace
 
 Lines::Lines(int descriptor, std::string name, size_t longest)
-    : descriptor_(descriptor),
-      gzip_(IsGzipped(descriptor) ? zng_gzdopen(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "rb") : nullptr, zng_gzclose),
-      name_(std::move(name)),
-      longest_(longest) {
-  if (gzip_) zng_gzbuffer(gzip_.get(), kAtOnce / 2);  // Small enough that it inflates straight into ours.
+    : descriptor_(descriptor), name_(std::move(name)), longest_(longest) {
+  if (Gunzip::IsGzipped(descriptor)) gzip_.emplace(descriptor);
 }
 
 Result<void> Lines::ReadMore() {
@@ -51,15 +37,7 @@ Result<void> Lines::ReadMore() {
     dropped_ += spent;
   }
   char* end = buffer_.Reserve(kAtOnce);
-  ssize_t size = gzip_ ? zng_gzread(gzip_.get(), end, kAtOnce) : TEMP_FAILURE_RETRY(read(descriptor_, end, kAtOnce));
-  if (gzip_ && size <= 0) {
-    int32_t status = Z_OK;
-    zng_gzerror(gzip_.get(), &status);
-    if (status == Z_BUF_ERROR || status == Z_DATA_ERROR) {
-      damage_ = status == Z_BUF_ERROR ? "is cut short" : "is corrupt, here or above";
-      size = 0;
-    }
-  }
+  const ssize_t size = gzip_ ? gzip_->Read({end, kAtOnce}) : TEMP_FAILURE_RETRY(read(descriptor_, end, kAtOnce));
   if (size < 0) return SystemFault("read", name_);
   buffer_.Commit(size);
   ended_ = size == 0;
@@ -77,10 +55,13 @@ Result<std::string_view> Lines::PeekAll() {
 }
 
 Result<void> Lines::CheckEnd() {
-  if (damage_.empty() || std::exchange(at_.past_damage, true)) return {};
+  if (!gzip_ || gzip_->damage() == Gunzip::Damage::kNone || std::exchange(at_.past_damage, true)) return {};
   Skip(unread().size());  // Part of a record could pass for all of one.
   ++at_.number;
-  return Fail(Code::kRejected, "the rest of {} cannot be read: its gzip data {}; get a whole copy", name_, damage_);
+  if (gzip_->damage() == Gunzip::Damage::kCorrupt) {
+    return Fail(Code::kRejected, "{} is corrupt gzip data, and none of it can be trusted; get a sound copy", name_);
+  }
+  return Fail(Code::kRejected, "the rest of {} cannot be read: its gzip data is cut short; get a whole copy", name_);
 }
 
 // Up to the line's ending, or the end of the file, or somewhere past the limit.
@@ -118,6 +99,6 @@ bool Lines::MayWait() const {
   return unread().size() <= 1 && poll(&wanted, 1, 0) == 0;
 }
 
-uint64_t Lines::StoredOffset() const { return gzip_ ? zng_gzoffset(gzip_.get()) : at_.offset; }
+uint64_t Lines::StoredOffset() const { return gzip_ ? gzip_->consumed() : at_.offset; }
 
 }  // namespace portent

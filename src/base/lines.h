@@ -1,13 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <string>
 
 #include "base/bytes.h"
 #include "base/error.h"
-
-struct gzFile_s;
+#include "base/gunzip.h"
 
 namespace portent {
 
@@ -33,7 +31,7 @@ class Lines {
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] size_t longest() const { return longest_; }
-  [[nodiscard]] bool is_gzipped() const { return gzip_ != nullptr; }
+  [[nodiscard]] const std::optional<Gunzip>& gzip() const { return gzip_; }
   // The bytes that have been read, after inflating, and roughly how many that is in the file.
   [[nodiscard]] uint64_t offset() const { return at_.offset; }
   [[nodiscard]] uint64_t StoredOffset() const;
@@ -58,7 +56,7 @@ class Lines {
   void PassLine(size_t size);
 
   int descriptor_;
-  std::unique_ptr<gzFile_s, int32_t (*)(gzFile_s*)> gzip_;
+  std::optional<Gunzip> gzip_;
   std::string name_;
   size_t longest_;
   Bytes buffer_;
@@ -66,7 +64,6 @@ class Lines {
   uint64_t kept_from_ = UINT64_MAX;
   Position at_;
   bool ended_ = false;
-  std::string damage_;  // Why a gzipped file ended early.
 };
 
 // A place to come back to. All that is read while it lives stays in memory.

@@ -67,7 +67,7 @@ class Matcher {
   Result<void> Walk(const std::string& name, size_t depth, bool wants_folders, Names& out) {
     constexpr size_t kDeepest = 32;
     const fs::path path = name.empty() ? "." : name;
-    if (roots_) PORTENT_TRY(roots_->Resolve(path));
+    if (roots_) PORTENT_TRY(roots_->CheckDirect(path));
     const bool is_folder = fs::is_directory(path);
     if (is_folder == wants_folders) out.push_back(name);
     if (!is_folder) return {};
@@ -98,7 +98,7 @@ Result<Names> MatchFiles(const std::string& pattern, const BatchSpec& spec) try 
 Result<std::vector<InputFile>> ListInputs(const BatchSpec& spec) {
   std::vector<InputFile> files;
   std::unordered_set<std::string> seen;
-  const fs::path here = fs::current_path();
+  std::map<fs::path, fs::path> real_folders;
   for (const std::string& pattern : spec.inputs) {
     Result<Names> names = MatchFiles(pattern, spec);
     if (!names && spec.roots) {  // One answer for every cause, or it would tell what lies outside.
@@ -106,7 +106,11 @@ Result<std::vector<InputFile>> ListInputs(const BatchSpec& spec) {
                   pattern);
     }
     for (std::string& name : PORTENT_TRY(std::move(names))) {
-      if (!seen.insert((here / name).lexically_normal()).second) continue;
+      // A linked folder has the same files. A linked file may stand for another with the same content.
+      const fs::path path = fs::absolute(name);
+      fs::path& folder = real_folders[path.parent_path()];
+      if (folder.empty()) folder = fs::canonical(path.parent_path());
+      if (!seen.insert(folder / path.filename()).second) continue;
       struct stat facts{};
       if (stat(name.c_str(), &facts) != 0) return SystemFault("read", name);
       if (!S_ISREG(facts.st_mode)) {

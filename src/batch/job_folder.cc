@@ -108,6 +108,12 @@ bool IsJobOutput(const fs::path& file, const fs::path& folder) {
          fs::equivalent(fs::absolute(file).parent_path(), folder, absent);
 }
 
+Result<bool> IsStored(const fs::path& file) {
+  const fs::file_status status = fs::symlink_status(file);
+  if (!fs::exists(status) || fs::is_regular_file(status)) return fs::exists(status);
+  return Fail(Code::kInvalid, "{:?} is not a regular file; choose another output folder", file);
+}
+
 Result<Json> ParseStored(std::string_view text, const fs::path& file) {
   Json stored = PORTENT_TRY(ParseJson(text, file.native()));
   if (Member(stored, "format") == kBatchFormat) return stored;
@@ -116,12 +122,13 @@ Result<Json> ParseStored(std::string_view text, const fs::path& file) {
 }
 
 std::optional<ModelFile> PinnedModel(const BatchSpec& spec) {
+  std::error_code absent;
+  if (!fs::is_regular_file(spec.output / kJobFile, absent)) return std::nullopt;
   std::ifstream in(spec.output / kJobFile);
   const Json job = ReadHeader(in, kJobFile).value_or(Json::object());
   const Json& model = Member(job, "model");
   if (Member(model, "name") != spec.model_name || !Member(model, "file").is_string()) return std::nullopt;
   const fs::path file = model["file"];
-  std::error_code absent;
   if (!fs::exists(file, absent) || fs::equivalent(file, spec.model.path, absent) ||
       !IsUnfinished(spec.output, spec.shards)) {
     return std::nullopt;
@@ -130,7 +137,7 @@ std::optional<ModelFile> PinnedModel(const BatchSpec& spec) {
 }
 
 Result<Descriptor> ClaimShard(const BatchSpec& spec, std::vector<InputFile>& inputs, const Note& note) {
-  if (spec.roots) PORTENT_TRY(spec.roots->Resolve(spec.output));
+  if (spec.roots) PORTENT_TRY(spec.roots->CheckDirect(spec.output));
   std::error_code error;
   fs::create_directories(spec.output, error);
   errno = error.value();
@@ -140,9 +147,8 @@ Result<Descriptor> ClaimShard(const BatchSpec& spec, std::vector<InputFile>& inp
   const fs::path lock_file = spec.output / ".prediction.lock";
   Descriptor lock(lock_file, O_RDWR | O_CREAT | O_NOFOLLOW, 0666);
   if (!lock || !SetLock(lock, 0, F_WRLCK, /*waits=*/true)) return SystemFault("lock", lock_file);
-  PORTENT_TRY(ReadingJson(kJobFile, [&] {
-    return fs::exists(spec.output / kJobFile) ? Compare(spec, inputs, note) : Begin(spec, inputs);
-  }));
+  const bool has_begun = PORTENT_TRY(IsStored(spec.output / kJobFile));
+  PORTENT_TRY(ReadingJson(kJobFile, [&] { return has_begun ? Compare(spec, inputs, note) : Begin(spec, inputs); }));
   SetLock(lock, 0, F_UNLCK, /*waits=*/false);
 
   if (SetLock(lock, 1 + spec.shard, F_WRLCK, /*waits=*/false)) return lock;

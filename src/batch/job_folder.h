@@ -22,6 +22,9 @@ std::optional<ModelFile> PinnedModel(const BatchSpec& spec);
 // as long as what is returned. Takes from `inputs` any that were not there when the job began.
 Result<Descriptor> ClaimShard(const BatchSpec& spec, std::vector<InputFile>& inputs, const Note& note);
 
+// False if there is nothing of that name. A link or a pipe is an error, since it could lead anywhere, or never end.
+Result<bool> IsStored(const std::filesystem::path& file);
+
 // Refuses a stored document that is damaged, or from a later release.
 Result<Json> ParseStored(std::string_view text, const std::filesystem::path& file);
 

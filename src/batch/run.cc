@@ -135,7 +135,7 @@ Result<BatchCounts> RunBatch(BatchSpec spec, const LoadOptions& options, const B
   const auto split = [&] {
     return Splitter(spec, inputs, model->pipeline(), options.limits, model->piece_size(), observer.note);
   };
-  PORTENT_TRY(split().CheckAnyOpens());
+  PORTENT_TRY(split().CheckHasRecords());
 
   const Descriptor lock = PORTENT_TRY(ClaimShard(spec, inputs, observer.note));
   ShardWriter writer(spec, inputs);

@@ -48,7 +48,7 @@ ShardWriter::ShardWriter(const BatchSpec& spec, std::span<const InputFile> input
 }
 
 Result<ShardWriter::State> ShardWriter::ReadCheckpoint() const {
-  if (!fs::exists(checkpoint_)) return State();
+  if (!PORTENT_TRY(IsStored(checkpoint_))) return State();
   const Json stored = PORTENT_TRY(ParseStored(PORTENT_TRY(ReadTextFile(checkpoint_)), checkpoint_));
   return ReadingJson(checkpoint_.native(), [&] -> Result<State> {
     State state = stored;
@@ -77,7 +77,7 @@ Result<void> ShardWriter::Open() {
   }
   if (state_.complete) return {};
   for (auto&& [file, size] : std::views::zip(files_, state_.sizes)) {
-    file.descriptor = Descriptor(file.draft, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW, 0666);
+    file.descriptor = Descriptor(file.draft, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK, 0666);
     if (!file.descriptor || ftruncate(file.descriptor.get(), static_cast<off_t>(size)) != 0) {
       return SystemFault("write", file.name);
     }

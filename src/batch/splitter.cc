@@ -35,25 +35,28 @@ Splitter::Splitter(const BatchSpec& spec, std::span<const InputFile> inputs, con
   end_ = Scale(total, spec.shard + 1, spec.shards);
 }
 
-Result<void> Splitter::CheckAnyOpens() {
+Result<void> Splitter::CheckHasRecords() {
   Result<void> first;
   for (const InputFile& input : inputs_) {
-    const OpenFile file(PORTENT_TRY(input.Open(spec_.roots)), input, *this);
-    if (file.remarks) return {};
-    if (first) first = std::unexpected(file.remarks.error());
+    OpenFile file(PORTENT_TRY(input.Open(spec_.roots)), input, *this);
+    if (file.remarks && file.records.Next() != std::nullopt) return {};
+    if (first && !file.remarks) first = std::unexpected(file.remarks.error());
   }
-  return first;
+  PORTENT_TRY(first);
+  return Fail(Code::kInvalid, "there are no records in {:?}{}", inputs_[0].name,
+              inputs_.size() > 1 ? " or the other files" : "");
 }
 
+// Only the checksum at its end shows that a gzipped file is sound, so it is read through before any of it is used.
 Result<uint64_t> Splitter::InflatedSize(const InputFile& input) const {
   const Descriptor file = PORTENT_TRY(input.Open(spec_.roots));
   Lines lines(file.get(), input.name, 0);
   while (const size_t size = PORTENT_TRY(lines.Peek(1)).size()) lines.Skip(size);
+  if (lines.gzip() && lines.gzip()->damage() == Gunzip::Damage::kCorrupt) PORTENT_TRY(lines.CheckEnd());
   return lines.offset();
 }
 
 Result<void> Splitter::OpenIfWanted() {
-  constexpr size_t kMostRemarks = 20;
   const InputFile& input = inputs_[file_];
   const auto within = [&](uint64_t at) {
     return std::clamp(at, file_begin_, file_begin_ + Weight(input)) - file_begin_;
@@ -63,18 +66,21 @@ Result<void> Splitter::OpenIfWanted() {
   if (first == end || file_ < resume_.file) return {};
 
   OpenFile& file = open_.emplace(PORTENT_TRY(input.Open(spec_.roots)), input, *this);
+  const Result<uint64_t> size = file.lines.gzip() ? InflatedSize(input) : input.size;
+  if (!size) file.remarks = std::unexpected(size.error());
   if (!file.remarks && !IsRecordFault(file.remarks.error())) return std::unexpected(file.remarks.error());
-  if (first > 0 || end < Weight(input)) {
-    const uint64_t weight = 1 + (file.lines.is_gzipped() ? PORTENT_TRY(InflatedSize(input)) : input.size);
-    file.first = Scale(first, weight, Weight(input));
-    if (end < Weight(input)) file.end = Scale(end, weight, Weight(input));
-  }
+  const uint64_t weight = size.value_or(input.size) + 1;
+  file.first = Scale(first, weight, Weight(input));
+  if (end < Weight(input)) file.end = Scale(end, weight, Weight(input));
   if (file_ == resume_.file) file.first = std::max(file.first, resume_.offset);
   if (!file.remarks || file.first > 0) return {};
-  for (const std::string& remark : *file.remarks) {
-    if (remarks_ <= kMostRemarks) note_(remarks_++ < kMostRemarks ? remark : "no more notes on files are shown");
-  }
+  for (const std::string& remark : *file.remarks) Remark(remark);
   return {};
+}
+
+void Splitter::Remark(std::string_view text) {
+  constexpr size_t kMostRemarks = 20;
+  if (remarks_ <= kMostRemarks) note_(remarks_++ < kMostRemarks ? text : "no more notes on files are shown");
 }
 
 Result<void> Splitter::Fill(Piece& piece) {
@@ -112,6 +118,7 @@ Result<bool> Splitter::Next(Piece& piece) {
       if (start >= open_->end) break;
       if (start < open_->first) continue;
       PORTENT_TRY(inputs_[file_].CheckUnchanged(open_->descriptor));
+      if (piece.size() == 0 && start == 0) Remark(inputs_[file_].name + " has no records");
       if (piece.size() == 0) break;
       piece.reader = open_->records.reader();
       const uint64_t reached = std::clamp(file_begin_ + open_->lines.StoredOffset(), begin_, end_);

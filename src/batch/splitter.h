@@ -14,8 +14,8 @@ class Splitter {
   Splitter(const BatchSpec& spec, std::span<const InputFile> inputs, const Pipeline& model, const Limits& limits,
            PieceSize size, Note note);
 
-  // Fails, with the first file's fault, if the model can take none of the files.
-  Result<void> CheckAnyOpens();
+  // Fails, with the first file's fault, if none of the files has a record for the model.
+  Result<void> CheckHasRecords();
 
   // Passes over the pieces that start before this.
   void ResumeAt(InputPosition position) { resume_ = position; }
@@ -39,6 +39,7 @@ class Splitter {
 
   Result<void> OpenIfWanted();
   Result<uint64_t> InflatedSize(const InputFile& input) const;
+  void Remark(std::string_view text);
   Result<void> Fill(Piece& piece);
 
   const BatchSpec& spec_;

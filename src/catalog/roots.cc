@@ -43,4 +43,10 @@ Result<fs::path> Roots::Resolve(const fs::path& path) const {
               Quoted(path.native()));
 }
 
+Result<void> Roots::CheckDirect(const fs::path& path) const {
+  PORTENT_TRY(Resolve(path));
+  if (!std::ranges::contains(path, "..")) return {};
+  return Fail(Code::kInvalid, R"({} has ".." in it; spell it without)", Quoted(path.native()));
+}
+
 }  // namespace portent

@@ -18,6 +18,8 @@ struct Roots {
 
   // Follows links. What lies outside gets the same answer whether or not it exists.
   [[nodiscard]] Result<std::filesystem::path> Resolve(const std::filesystem::path& path) const;
+  // For a path that will be used as it is spelled, and so must not wander outside on its way.
+  [[nodiscard]] Result<void> CheckDirect(const std::filesystem::path& path) const;
 };
 
 }  // namespace portent

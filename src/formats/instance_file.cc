@@ -84,10 +84,18 @@ Result<std::vector<std::string>> InstanceFile::Open() {
   return remarks;
 }
 
+// Until a number settles the decimal mark, the reader that others copy has to see every row.
+Result<std::optional<std::string_view>> InstanceFile::NextRow() {
+  const std::optional<std::string_view> record = PORTENT_TRY(csv_->Next());
+  CsvRows& rows = reader_.csv();
+  if (record && options_.looks_ahead && rows.MaySettleDecimal(*record)) std::ignore = rows.Read(*record, Place(""));
+  return record;
+}
+
 Result<std::optional<std::string_view>> InstanceFile::Next() {
   switch (*options_.format) {
     case kCsv:
-      return csv_->Next();
+      return NextRow();
     case kTfRecord:
       return NextTfRecord(lines_, reader_.PlaceOf(++number_));
     case kImage:

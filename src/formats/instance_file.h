@@ -32,6 +32,7 @@ class InstanceFile {
   Result<FileFormat> ChooseFormat();
   Result<void> CheckSuitsModel();
   Result<void> SplitRequest();
+  Result<std::optional<std::string_view>> NextRow();
 
   Lines& lines_;
   const Pipeline& model_;

@@ -146,6 +146,10 @@ std::optional<Cell> Instances::JoinPlainRow(json::value& instance) {
       rows.shape[1] == 0 || rows.bytes.size() / sizeof(float) >= MostStacked(graph)) {
     return std::nullopt;
   }
+  // simdjson can't go back to the start of a list or object that is empty. The token is followed by the rest of the
+  // body.
+  const std::string_view token = instance.raw_json_token();
+  if (std::string_view("]}").contains(token.data()[token.size()])) return std::nullopt;
   bool has_row = false;
   Cell key;
   const auto read_list = [&](json::array& list) {

@@ -28,6 +28,7 @@ class Instances {
 
   void DropLast();
 
+  [[nodiscard]] bool TakesText() const { return target_.model.text.has_value(); }
   [[nodiscard]] bool TakesOneString() const { return target_.model.table && target_.model.table->is_one_text(); }
   [[nodiscard]] size_t count() const { return count_; }
   [[nodiscard]] size_t elements() const { return elements_; }

@@ -56,7 +56,9 @@ Result<Prompt> ReadPrompt(RecordReader& reader, Record record, const InputOption
   if (record.text.size() > limits.max_text_bytes) {
     return place.Reject("is past the limit of {} bytes of text", limits.max_text_bytes);
   }
-  if (format == kJsonLines || format == kRequest) return ReadJsonPrompt(reader, record, defaults, limits);
+  if (format == kJsonLines || format == kRequest ||
+      (format == kTfRecord && HoldsJson(record.text, /*may_be_text=*/true)))
+    return ReadJsonPrompt(reader, record, defaults, limits);
 
   Prompt prompt{defaults};
   const auto take = [&](Cell text, Cell key) {

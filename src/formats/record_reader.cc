@@ -1,11 +1,17 @@
 #include "formats/record_reader.h"
 
+#include "base/json_file.h"
 #include "base/text.h"
 #include "features/table/csv_file.h"
 
 namespace portent {
 
 using enum FileFormat;
+
+// No tf.Example starts as JSON does, but a text may.
+bool HoldsJson(std::string_view tf_record, bool may_be_text) {
+  return (tf_record.starts_with('{') || tf_record.starts_with('[')) && (!may_be_text || Json::accept(tf_record));
+}
 
 RecordReader::RecordReader(std::string name, FileFormat format, std::optional<CsvRows> csv, bool keys_images)
     : unit_(std::move(name)), format_(format), csv_(std::move(csv)), keys_images_(keys_images) {
@@ -57,8 +63,7 @@ Result<void> RecordReader::Add(Record record, const Limits& limits, Instances& i
     case kImage:
       return instances.AddImage(record.text, keys_images_ ? Cell{Cell::Kind::kString, unit_} : Cell(), place);
     case kTfRecord:
-      // No tf.Example starts as JSON does.
-      if (instances.TakesOneString() || record.text.substr(0, 1).find_first_of("{[") != 0)
+      if (instances.TakesOneString() || !HoldsJson(record.text, instances.TakesText()))
         return instances.AddRecord(record.text, place);
       [[fallthrough]];
     case kJsonLines:

@@ -47,4 +47,6 @@ class RecordReader {
   Bytes body_;
 };
 
+bool HoldsJson(std::string_view tf_record, bool may_be_text);
+
 }  // namespace portent

@@ -45,7 +45,8 @@ Result<std::optional<std::string_view>> NextTfRecord(Lines& file, const Place& p
   if (!StartsTfRecord(header)) {
     const uint64_t start = file.offset();
     PORTENT_TRY(SkipToNextRecord(file));
-    return place.Reject("is damaged: the {} bytes from byte {} are not a TFRecord", file.offset() - start, start);
+    return place.Reject("is damaged: the {} bytes from byte {} are not a TFRecord, and may have been several",
+                        file.offset() - start, start);
   }
   const auto size = LittleEndian<uint64_t>(header);
   if (size > file.longest()) {

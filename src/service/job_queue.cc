@@ -61,7 +61,7 @@ Result<BatchSpec> JobQueue::ToSpec(const NewJob& request, const Chosen& model) c
     const std::optional<fs::path> path = Roots().Locate(uri);
     if (!path) return Fail(Code::kInvalid, "{} has {}, which is not a path on the server", field, Quoted(uri));
     if (roots_.allowed.empty()) return Fail(Code::kInvalid, "jobs need a server that was started with --allow-root");
-    return roots_.Resolve(roots_.allowed.front() / *path).transform([&](const fs::path& /*real*/) { return *path; });
+    return roots_.CheckDirect(roots_.allowed.front() / *path).transform([&] { return *path; });
   };
   BatchSpec spec{.model_name = request.uri.empty() ? model.name.Path() : request.uri,
                  .model = model.file,

@@ -19,7 +19,7 @@ constexpr Clock::duration kQuiet = std::chrono::milliseconds(500);
 // The state folder has the keys, and every project's models.
 Roots JobRoots(const Service::Options& options) {
   Roots roots{.withheld = fs::absolute(options.state)};
-  for (const fs::path& root : options.roots) roots.allowed.push_back(fs::absolute(root));
+  for (const fs::path& root : options.roots) roots.allowed.push_back(fs::weakly_canonical(fs::absolute(root)));
   return roots;
 }
 

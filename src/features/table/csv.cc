@@ -70,6 +70,7 @@ bool CsvRecord::StartField(std::string_view& rest) {
   std::string_view unspaced = rest;
   SkipSpaces(unspaced);
   if (unspaced.starts_with('"')) return ReadQuoted(rest = unspaced.substr(1));
+  if (spaced_) rest = unspaced;
   const std::string_view bare = rest.substr(0, rest.find(separator_));
   text_.Append(bare);
   rest.remove_prefix(bare.size());
@@ -101,7 +102,7 @@ Result<bool> CsvRecord::ReadOn(std::string_view rest) {
 Result<bool> CsvRecord::Start(std::string_view text) {
   text_.Clear();
   count_ = 0;
-  if (!text.contains('"')) {
+  if (!spaced_ && !text.contains('"')) {
     SplitUnquoted(text);
     return true;
   }

@@ -10,8 +10,9 @@ namespace portent {
 // Splits one record of CSV, as RFC 4180 has it. Spaces may stand around a quoted field, and quotes inside a bare one.
 class CsvRecord {
  public:
-  // Fields past `most_kept` are only counted.
-  CsvRecord(char separator, size_t most_kept) : separator_(separator), most_kept_(most_kept) {}
+  // Fields past `most_kept` are only counted. If `spaced`, the spaces before a bare field are not part of it.
+  CsvRecord(char separator, size_t most_kept, bool spaced = false)
+      : separator_(separator), most_kept_(most_kept), spaced_(spaced) {}
 
   // Each returns false if the text ends inside quotes, in which case Continue takes the next line. An error's message
   // continues a sentence about the record.
@@ -42,6 +43,7 @@ class CsvRecord {
 
   char separator_;
   size_t most_kept_;
+  bool spaced_;
   Bytes text_;                  // The fields without their quotes, each followed by one byte.
   std::vector<size_t> starts_;  // Of each field that is kept, and of what follows the last.
   size_t count_ = 0;

@@ -21,6 +21,12 @@ bool CountsFromZero(std::span<const std::string_view> values) {
          std::ranges::equal(values, std::views::iota(size_t{0}, values.size()), {}, {}, fmt::to_string<size_t>);
 }
 
+bool HasSpaceAfterEach(char separator, std::string_view line) {
+  const auto is_spaced = [](auto field) { return field.empty() || field.front() == ' '; };
+  return line.contains(std::string{separator, ' '}) &&
+         std::ranges::all_of(line | std::views::split(separator) | std::views::drop(1), is_spaced);
+}
+
 }  // namespace
 
 Result<void> CheckUtf8(std::string_view line, const Place& place) {
@@ -131,6 +137,7 @@ Result<std::vector<std::string>> CsvFile::Open() {
       may_be_rows = may_be_rows || (first.size() < line->size() && LooksNumeric(first));
       continue;
     }
+    layout_.spaced = HasSpaceAfterEach(layout_.separator, *line);
     for (std::string& title : titles) title += ", is taken for a title";
     if (start == Start::kHeader) {
       RemarkOnHeader(titles);
@@ -164,15 +171,20 @@ Result<void> CsvFile::ForeseeDecimal() {
 }
 
 // If the lines that follow don't make a sound record with it, `first` has a stray quote, and they stand by themselves.
+// So they do if there are many and all look like rows, as between two stray quotes.
 std::string_view CsvFile::JoinLines(std::string_view first) {
+  constexpr size_t kLongest = 16 * kMiB;
+  constexpr size_t kManyRows = 8;
   joined_ = first;
   const Lines::Bookmark second(lines_);
-  while (record_.count() <= layout_.fields && joined_.size() <= lines_.longest()) {
+  bool like_rows = layout_.fields > 1;
+  for (size_t count = 1; record_.count() <= layout_.fields && joined_.size() <= kLongest; ++count) {
     const std::optional<std::string_view> line = lines_.Next().value_or(std::nullopt);
     if (!line) break;
     joined_.append("\n").append(*line);
+    like_rows = like_rows && std::cmp_equal(std::ranges::count(*line, layout_.separator) + 1, layout_.fields);
     const Result<bool> complete = record_.Continue(*line);
-    if (complete == true && layout_.Fits(record_)) return joined_;
+    if (complete == true && layout_.Fits(record_) && !(like_rows && count >= kManyRows)) return joined_;
     if (complete != false) break;
   }
   second.GoBack();

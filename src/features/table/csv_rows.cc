@@ -14,7 +14,9 @@ bool MayGroupThousands(std::string_view number, size_t mark) {
 }  // namespace
 
 CsvRows::CsvRows(const Table& table, CsvLayout layout)
-    : layout_(std::move(layout)), record_(layout_.separator, CsvLayout::kMostFields), cells_(table.width()) {
+    : layout_(std::move(layout)),
+      record_(layout_.separator, CsvLayout::kMostFields, layout_.spaced),
+      cells_(table.width()) {
   for (const Column& column : table.columns) {
     if (!column.input || !column.is_numeric() || layout_.sources[column.first] == CsvLayout::kNowhere) continue;
     numbers_.append_range(std::span(layout_.sources).subspan(column.first, column.size));
@@ -55,10 +57,7 @@ Result<void> CsvRows::Read(std::string_view record, const Place& place) {
     return place.Reject("has {} values, but the file has {} columns; quote any value that holds a {:?}",
                         record_.count(), layout_.fields, layout_.separator);
   }
-  const bool has_commas = record.contains(layout_.separator == ',' ? '"' : ',');
-  const bool doubts_points =
-      layout_.decimal == DecimalMark::kComma || (layout_.decimal == DecimalMark::kUnknown && record.contains('.'));
-  if (has_commas || doubts_points) {
+  if (MayHoldComma(record) || layout_.decimal == DecimalMark::kComma || MaySettleDecimal(record)) {
     for (const size_t field : numbers_) PORTENT_TRY(UsePoint(record_[field], place));
   }
   const auto cell = [&](size_t source) {

@@ -13,6 +13,7 @@ struct CsvLayout {
   static constexpr size_t kMostFields = size_t{1} << 20;
 
   char separator = ',';
+  bool spaced = false;          // As in "a, b, c".
   size_t fields = 0;            // In each record.
   std::vector<size_t> sources;  // The field for each cell.
   size_t key_source = kNowhere;
@@ -36,8 +37,14 @@ class CsvRows {
 
   [[nodiscard]] DecimalMark decimal() const { return layout_.decimal; }
   [[nodiscard]] bool has_numbers() const { return !numbers_.empty(); }
+  [[nodiscard]] bool MaySettleDecimal(std::string_view record) const {
+    return has_numbers() && decimal() == DecimalMark::kUnknown && (record.contains('.') || MayHoldComma(record));
+  }
 
  private:
+  [[nodiscard]] bool MayHoldComma(std::string_view record) const {
+    return record.contains(layout_.separator == ',' ? '"' : ',');
+  }
   Result<void> UsePoint(std::string_view number, const Place& place);
 
   CsvLayout layout_;
