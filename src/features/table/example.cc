@@ -16,7 +16,8 @@ std::string Feature::Text(size_t index) const {
 }
 
 std::optional<std::vector<Feature>> ParseExample(std::string_view serialized) {
-  tf::Example example;
+  google::protobuf::Arena arena;
+  tf::Example& example = *google::protobuf::Arena::Create<tf::Example>(&arena);
   if (!example.ParseFromString(serialized) || !example.unknown_fields().empty()) return std::nullopt;
   std::vector<Feature> features;
   features.reserve(example.features().entry_size());

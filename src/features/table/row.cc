@@ -1,7 +1,5 @@
 #include "features/table/row.h"
 
-#include <unordered_set>
-
 #include "base/text.h"
 
 namespace portent {
@@ -26,12 +24,22 @@ void Row::Clear() {
 }
 
 Cell Row::Keep(Kind kind, std::string text) {
-  return {kind, *kept_.emplace_back(std::make_unique<std::string>(std::move(text)))};
+  text.reserve(text.size() + Bytes::kSlack);  // Which also puts it on the heap, where it stays as the list grows.
+  return {kind, kept_.emplace_back(std::move(text))};
+}
+
+// Names nearly always come in the columns' order.
+const Column* Row::Find(std::string_view name) {
+  const std::vector<Column>& columns = table_.columns;
+  const bool is_next = next_column_ < columns.size() && !name.empty() && columns[next_column_].name == name;
+  const Column* column = is_next ? &columns[next_column_] : table_.Find(name);
+  if (column != nullptr) next_column_ = column - columns.data() + 1;
+  return column;
 }
 
 // A name that is no column's is passed over.
-Result<void> Row::Assign(std::string_view name, std::span<const Cell> values, const Place& place) {
-  const Column* column = table_.Find(name);
+Result<void> Row::Assign(std::string_view name, const Column* column, std::span<const Cell> values,
+                         const Place& place) {
   const size_t wanted = column != nullptr ? column->size : 1;
   const bool is_null = values.size() == 1 && values[0].kind == Kind::kMissing;
   if (is_null || (name != key_name_ && (column == nullptr || !column->input))) return {};
@@ -61,15 +69,17 @@ Result<void> Row::ReadCsv(std::string_view text, const Place& place) {
 
 Result<void> Row::ReadObject(json::object object, const Place& place) {
   Clear();
-  std::unordered_set<std::string_view> seen;
+  std::vector<bool> seen(table_.columns.size() + 1);  // The last is for a key that is no column.
   std::vector<Cell> values;
   for (json::field field : object) {
     const std::string_view name = field.unescaped_key();
-    const Column* column = table_.Find(name);
+    const Column* column = Find(name);
     if (column == nullptr && name != key_name_) {
       return place.Reject("names the unknown column {}; the model takes {}", Quoted(name), table_.Describe());
     }
-    if (!seen.insert(name).second) return place[name].Reject("is given twice");
+    auto was_seen = column != nullptr ? seen[column - table_.columns.data()] : seen.back();
+    if (was_seen) return place[name].Reject("is given twice");
+    was_seen = true;
     values.clear();
     if (column != nullptr && IsList(field.value())) {
       for (json::value item : field.value().get_array()) {
@@ -79,7 +89,7 @@ Result<void> Row::ReadObject(json::object object, const Place& place) {
     } else {
       values.push_back(PORTENT_TRY(ReadCell(field.value(), place[name])));
     }
-    PORTENT_TRY(Assign(name, values, place));
+    PORTENT_TRY(Assign(name, column, values, place));
   }
   return {};
 }
@@ -88,11 +98,12 @@ Result<void> Row::ReadExample(std::span<const Feature> features, const Place& pl
   Clear();
   std::vector<Cell> values;
   for (const Feature& feature : features) {
-    if (table_.Find(feature.name) == nullptr && feature.name != key_name_) continue;
+    const Column* column = Find(feature.name);
+    if (column == nullptr && feature.name != key_name_) continue;
     const Kind kind = feature.values.dtype == DType::kString ? Kind::kString : Kind::kNumber;
     values.clear();
     for (size_t i = 0; i < feature.values.size(); ++i) values.push_back(Keep(kind, feature.Text(i)));
-    PORTENT_TRY(Assign(feature.name, values, place));
+    PORTENT_TRY(Assign(feature.name, column, values, place));
   }
   return {};
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "features/table/csv.h"
 #include "features/table/example.h"
 #include "features/table/table.h"
@@ -23,14 +21,16 @@ class Row {
 
  private:
   void Clear();
+  const Column* Find(std::string_view name);
   Cell Keep(Cell::Kind kind, std::string text);
-  Result<void> Assign(std::string_view name, std::span<const Cell> values, const Place& place);
+  Result<void> Assign(std::string_view name, const Column* column, std::span<const Cell> values, const Place& place);
 
   const Table& table_;
   std::string_view key_name_;
   std::vector<Cell> cells_;
   Cell key_;
-  std::vector<std::unique_ptr<std::string>> kept_;
+  std::vector<std::string> kept_;
+  size_t next_column_ = 0;
   CsvRecord record_{',', table_.width()};
 };
 

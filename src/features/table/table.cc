@@ -69,7 +69,7 @@ bool Parse(Cell cell, Type type, T& out) {
   }
 }
 
-// The quick way, for a model whose one input is floats and a row of CSV that has plain numbers for them all.
+// The quick way, for a model whose one input is floats and a row that has plain numbers for them all.
 bool AppendPlainFloats(const Table& table, std::span<const Cell> cells, Tensors& rows) {
   if (rows.size() != 1 || rows[0].dtype != DType::kFloat32) return false;
   thread_local std::vector<std::string_view> texts;
@@ -78,7 +78,7 @@ bool AppendPlainFloats(const Table& table, std::span<const Cell> cells, Tensors&
   for (const Column& column : table.columns) {
     if (!column.input) continue;
     for (const Cell& cell : cells.subspan(column.first, column.size)) {
-      if (cell.kind != Kind::kUntyped || column.type != Type::kFloat) return false;
+      if ((cell.kind != Kind::kUntyped && cell.kind != Kind::kNumber) || column.type != Type::kFloat) return false;
       *end++ = cell.text;
     }
   }

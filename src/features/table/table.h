@@ -13,7 +13,7 @@ class Settings;
 struct Cell {
   enum class Kind { kMissing, kUntyped, kNumber, kBoolean, kString };
   Kind kind = Kind::kMissing;
-  std::string_view text;  // If untyped it is from CSV, and Bytes::kSlack bytes can be read after it.
+  std::string_view text;  // In a row, Bytes::kSlack bytes can be read after one that is untyped or a number.
 };
 
 struct Column {
