@@ -33,6 +33,7 @@ Json Parameters(const Route& route, std::string_view path) {
     add("pageSize");
     add("pageToken");
   }
+  if (route.gives == "JobPage") add("filter");
   return parameters;
 }
 
