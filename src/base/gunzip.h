@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-struct zng_stream_s;
+struct zng_stream_s;  // NOLINT(readability-identifier-naming): zlib-ng's name.
 
 namespace portent {
 

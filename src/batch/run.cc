@@ -23,8 +23,8 @@ class Conveyor {
     constexpr auto kReportInterval = std::chrono::milliseconds(50);
     constexpr auto kCheckpointInterval = std::chrono::seconds(1);
     constexpr size_t kMostUnsaved = 8 * kMiB;  // So that little is left to wait for at the end.
-    std::vector<std::jthread> threads;
-    for (size_t i = 0; i < model_.callers(); ++i) threads.emplace_back([this] { Leave(Work()); });
+    std::vector<std::jthread> threads(model_.callers());
+    for (std::jthread& thread : threads) thread = std::jthread([this] { Leave(Work()); });
 
     Result<void> saved;
     auto checkpoint_at = Clock::now() + kCheckpointInterval;

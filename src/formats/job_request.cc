@@ -38,12 +38,12 @@ constexpr KeptField kInputFields[] = {{"modelName", kText},
                                       {"inputOptions", kObject}};
 
 Result<std::string> ToFormatName(const std::string& data_format) {
-  static const std::map<std::string, std::string> kNames = {
+  static const std::map<std::string, std::string> names = {
       {"DATA_FORMAT_UNSPECIFIED", ""}, {"JSON", "jsonl"}, {"TEXT", "lines"}, {"CSV", "csv"}, {"TF_RECORD", "tfrecord"},
       {"TF_RECORD_GZIP", "tfrecord"}};
-  if (const auto found = kNames.find(data_format); found != kNames.end()) return found->second;
+  if (const auto found = names.find(data_format); found != names.end()) return found->second;
   return Fail(Code::kInvalid, "dataFormat is {}, but must be one of {}", Quoted(data_format),
-              fmt::join(kNames | std::views::keys, ", "));
+              fmt::join(names | std::views::keys, ", "));
 }
 
 // As it was written, which a Json does not keep.

@@ -57,6 +57,12 @@ void WriteGraphOutputs(const Batch& batch, size_t row, const Signature& graph, b
                });
 }
 
+// Whether each prediction is just a row of the batch's one tensor.
+bool IsBareRows(const Batch& batch, const Pipeline& model) {
+  return batch.tensors.size() == 1 && batch.rows > 0 && HasRows(batch.tensors, batch.rows) &&
+         (batch.prepared ? model.head->embeds : model.graph.outputs[0].has_batch_axis);
+}
+
 }  // namespace
 
 void Instances::WritePredictions(const Batches& outputs, std::string_view binary_key, char end, Bytes& out) const {
@@ -83,10 +89,7 @@ void Instances::WritePredictions(const Batches& outputs, std::string_view binary
   };
   size_t number = 0;
   for (const Batch& batch : outputs) {
-    const bool is_bare_rows = keys_.empty() && batch.tensors.size() == 1 && batch.rows > 0 &&
-                              HasRows(batch.tensors, batch.rows) &&
-                              (batch.prepared ? model.head->embeds : model.graph.outputs[0].has_batch_axis);
-    if (is_bare_rows && WriteFloatRows(batch.tensors[0], end, out)) continue;
+    if (keys_.empty() && IsBareRows(batch, model) && WriteFloatRows(batch.tensors[0], end, out)) continue;
     for (size_t row = 0; row < batch.instances(); ++row, ++number) {
       write(batch, row, number < keys_.size() ? keys_[number] : std::string_view());
     }

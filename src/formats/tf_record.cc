@@ -14,7 +14,7 @@ template <class T>
 T LittleEndian(std::string_view bytes) {
   static_assert(std::endian::native == std::endian::little);
   T value = 0;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 

@@ -76,13 +76,13 @@ Result<JobRecord> JobQueue::Create(const std::string& project, const Bytes& body
   const NewJob request = PORTENT_TRY(DecodeNewJob(body));
   const Chosen model = PORTENT_TRY(ChooseModel(request, {project}));
   PORTENT_TRY(ToSpec(request, model));
-  const JobRecord job{.id = request.id,
-                      .sequence = PORTENT_TRY(NewOrderedId()),
-                      .version = model.name,
-                      .digest = PORTENT_TRY(Stamp(model.file).Digest()),
-                      .request = std::string(body.view()),
-                      .state = std::string(kJobQueued),
-                      .created = Rfc3339()};
+  JobRecord job{.id = request.id,
+                .sequence = PORTENT_TRY(NewOrderedId()),
+                .version = model.name,
+                .digest = PORTENT_TRY(Stamp(model.file).Digest()),
+                .request = std::string(body.view()),
+                .state = std::string(kJobQueued),
+                .created = Rfc3339()};
 
   const std::lock_guard lock(mutex_);
   if (Find(project, job.id)) {
