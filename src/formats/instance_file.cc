@@ -49,7 +49,7 @@ Result<void> InstanceFile::CheckSuitsModel() {
   constexpr size_t kFirstCharacters = 8;
   const std::string_view start = PORTENT_TRY(lines_.Peek(1)).substr(0, kFirstCharacters);
   if (start.contains('\0') || start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-    return CheckUtf8("\xFF", Place::Numbered(lines_.name() + " line", 1));
+    return Fail(Code::kRejected, "{} line 1 is not UTF-8; save the file as UTF-8", lines_.name());
   }
   const bool takes_it = model_.text || (model_.table && (format != kText || model_.table->is_one_text()));
   if ((format == kCsv || format == kText) && !takes_it) {
