@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import subprocess
+import sys
 import threading
 from collections import defaultdict
 from dataclasses import dataclass
@@ -60,18 +61,22 @@ class MockHub(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # Tests kill its clients.
+            super().handle_error(request, client_address)
+
     def publish(self, repository, files):
         commit = hashlib.sha1(json.dumps([listing_entry(*item) for item in files.items()]).encode()).hexdigest()
-        self.heads[repository] = commit
         self.commits[commit] = dict(files)
+        self.heads[repository] = commit
 
     def downloads(self, ending=""):
         return [request for request in self.requests if "/resolve/" in request.path and request.path.endswith(ending)]
 
-    def start_pull(self, repository, into, *flags, stderr=subprocess.PIPE, **variables):
+    def start_pull(self, repository, into, *flags, stderr=subprocess.PIPE, within=(), **variables):
         """Starts `portent pull` against this hub, with none of the caller's own tokens, proxies or certificates."""
         kept = {name: value for name, value in os.environ.items() if name == "HOME" or name.endswith("SAN_OPTIONS")}
-        command = [PORTENT, "pull", repository, *(["--into", into] if into else []), *flags]
+        command = [*within, PORTENT, "pull", repository, *(["--into", into] if into else []), *flags]
         environment = kept | {"HF_ENDPOINT": self.url} | variables
         return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True)
 
