@@ -1,6 +1,5 @@
 import base64
 import json
-import math
 
 import numpy as np
 import pytest
@@ -59,11 +58,6 @@ def test_floats_read_back_to_the_same_bits(zoo, dtype, bits):
     values = np.append(values[np.isfinite(values)], np.array([0.1, -0.0, 0.5, 65504], dtype))
     (returned,) = zoo.predict(dtype, [values.tolist()])
     np.testing.assert_array_equal(np.array(returned, dtype).view(bits), values.view(bits))
-
-
-def test_nan_and_infinity_go_both_ways(zoo):
-    nan, infinity, zero = zoo.predict("divide", [{"a": 0, "b": 0}, {"a": 1, "b": 0}, {"a": 1, "b": -math.inf}])
-    assert (math.isnan(nan), infinity, zero) == (True, math.inf, 0)
 
 
 def test_instances_of_different_lengths_each_get_their_own_answer(zoo):

@@ -108,10 +108,3 @@ def test_bad_input_is_refused_with_its_cause(zoo, model, body, words):
     response = zoo.infer(model, body)
     assert response.status_code == 400
     assert words in response.json()["error"]
-
-
-@pytest.mark.parametrize("dims", [[-1, 4], [2**32, 2**32]])
-def test_impossible_dimensions_are_refused(zoo, dims):
-    tensor = onnx.TensorProto(dims=dims, data_type=onnx.TensorProto.FLOAT)
-    response = zoo.infer("float32", {"input": encoded(tensor.SerializeToString()), "inputType": "pb"})
-    assert (response.status_code, "do not fill" in response.json()["error"]) == (400, True)

@@ -9,18 +9,56 @@ import subprocess
 import graphs
 import pytest
 import requests
+from access_rules import declared_rules
 from serving import REFUSALS, Keys, certificate, events, serve
 
 from bench.processes import PORTENT, Server
 
-# Who may call each route: the first rule that matches its method and path. A new route fails until it has one.
+PROJECT, VERSION = "/v1[beta1]/projects/{project}", "[/versions/{version}]"
+# Who may call each route. A part in brackets may be left out.
 RULES = {
-    r"get (/|/healthz|/readyz|/v2/health/(live|ready))": "anyone",
-    r"get (/openapi.json|/v2)|\w+ /v1/sessions/.*": "any key",
-    r"post .*(:predict|:infer|/infer|:load|/sessions|/completions|/embeddings|/repository/index)": "viewer",
-    r"get (/metrics|/v1/device|/v1/models.*|/v2/models/.*|/v1(beta1)?/proj.*/(models|operations|jobs).*)": "viewer",
-    r"post .*(/models|/versions|/jobs|:setDefault|:cancel|/load|/unload)|delete .*/models/.*": "editor",
+    "anyone": ["get /", "get /healthz", "get /readyz", "get /v2/health/live", "get /v2/health/ready", "get /vertex"],
+    "any key": [
+        "get /openapi.json",
+        "get /v2",
+        "delete /v1/sessions/{session}",
+        *(
+            f"post /v1/sessions/{{session}}:{verb}"
+            for verb in ("addContext", "execute", "clone", "countTokens", "score")
+        ),
+    ],
+    "viewer": [
+        "post /vertex:predict",
+        *(f"get {path}" for path in ("/metrics", "/v1/device", "/v1/models", "/v2/models/stats")),
+        *(f"post /v1/{name}" for name in ("chat/completions", "completions", "embeddings")),
+        *(f"get /v1/models/{{model}}{VERSION}{end}" for end in ("", "/metadata")),
+        *(f"post /v1/models/{{model}}{VERSION}{end}" for end in (":predict", ":infer")),
+        *(f"post /v1[/projects/{{project}}]/models/{{model}}{VERSION}{end}" for end in (":load", "/sessions")),
+        *(f"get /v2/models/{{model}}{VERSION}{end}" for end in ("", "/ready", "/config", "/stats")),
+        f"post /v2/models/{{model}}{VERSION}/infer",
+        "post /v2/repository/index",
+        f"post {PROJECT}/models/{{model}}{VERSION}:predict",
+        *(f"get {PROJECT}/{kind}s{end}" for kind in ("model", "operation", "job") for end in ("", f"/{{{kind}}}")),
+        *(f"get {PROJECT}/models/{{model}}/versions{end}" for end in ("", "/{version}")),
+    ],
+    "editor": [
+        *(f"post /v2/repository/models/{{model}}/{verb}" for verb in ("load", "unload")),
+        *(f"post {PROJECT}/{path}" for path in ("models", "models/{model}/versions", "jobs")),
+        *(f"post {PROJECT}/{kind}s/{{{kind}}}:cancel" for kind in ("operation", "job")),
+        f"post {PROJECT}/models/{{model}}/versions/{{version}}:setDefault",
+        *(f"delete {PROJECT}/models/{{model}}{end}" for end in ("", "/versions/{version}")),
+    ],
 }
+VERTEX = {"AIP_HEALTH_ROUTE": "/vertex", "AIP_PREDICT_ROUTE": "/vertex:predict"}
+
+
+def spellings(route):
+    if not (match := re.fullmatch(r"(.*?)\[(.*?)\](.*)", route)):
+        return [route]
+    return spellings(match[1] + match[3]) + spellings("".join(match.groups()))
+
+
+ROUTES = {spelling: rule for rule, routes in RULES.items() for route in routes for spelling in spellings(route)}
 
 
 @pytest.fixture
@@ -33,20 +71,33 @@ def negate(zoo_folder):
     return zoo_folder / "negate.onnx"
 
 
-def test_every_route_holds_every_caller_to_its_rule(keys, negate):
-    with serve(negate, "--state", keys.state) as client:
-        paths = client.get("/openapi.json").json()["paths"]
-        callers = keys.one_of_each()
-        for path, methods in paths.items():
-            url = client.url + re.sub(r"\{\w+\}", "absent", path.replace("{project}", "default"))
-            for method in methods:
-                rule = next(rule for pattern, rule in RULES.items() if re.fullmatch(pattern, f"{method} {path}"))
+def test_every_route_has_a_rule(zoo):
+    paths = zoo.get("/openapi.json").json()["paths"]
+    documented = {f"{method} {path}": paths[path][method]["x-access"] for path in paths for method in paths[path]}
+    assert documented == {route: rule for route, rule in ROUTES.items() if "/vertex" not in route}
+    # The document can leave a route out, as it does Vertex AI's, but none can be declared without its Access.
+    assert declared_rules("src/server") == {rule: len(routes) for rule, routes in RULES.items()}
+
+
+@pytest.mark.parametrize("project", ["default", "other"])
+def test_every_route_holds_every_caller_to_its_rule(keys, negate, project):
+    callers = keys.one_of_each()
+    if project == "other":
+        callers |= {"viewer": keys.add("viewer", "other"), "editor": callers["foreign"], "foreign": callers["editor"]}
+    callers["editor of all"] = keys.add("editor", "*")
+    command = [PORTENT, "serve", negate, "--port=0", "--state", keys.state]
+    with Server(command, variables=VERTEX).wait_for_portent() as server, requests.Session() as connection:
+        for route, rule in ROUTES.items():
+            if project == "other" and "{project}" not in route:
+                continue
+            method, path = re.sub(r"\{\w+\}", "absent", route.replace("{project}", project)).split()
+            for verb in [method, "head"] if method == "get" else [method]:
                 statuses = {
-                    name: requests.request(method, url, headers=Keys.header(key), timeout=60).status_code
+                    name: connection.request(verb, server.url + path, headers=Keys.header(key), timeout=60).status_code
                     for name, key in callers.items()
                 }
-                assert {k: v for k, v in statuses.items() if v in (401, 403)} == REFUSALS[rule], (method, path)
-        assert len(paths) > 60
+                assert {k: v for k, v in statuses.items() if v in (401, 403)} == REFUSALS[rule], (verb, path)
+        assert server.stop() == 0, server.log
 
 
 def test_adding_and_revoking_take_effect_at_once_and_never_reopen_the_server(keys, negate):
@@ -90,7 +141,10 @@ def test_a_session_and_a_handle_belong_to_the_key_that_made_them(keys, chat_fold
         clone = f"/v1/sessions/{session.post('clone').json()['session']}"
         assert other.post("/v1/models/smollm/sessions", {"handle": handle}).status_code == 404
         for path in (session.path, clone):
-            assert other.post(f"{path}:execute", {"text": "Hi"}).status_code == other.delete(path).status_code == 404
+            for route in RULES["any key"]:
+                if "{session}" in route:
+                    method, url = route.replace("/v1/sessions/{session}", path).split()
+                    assert other.request(method, url, json={"text": "Hi"}).status_code == 404, route
             assert owner.post(f"{path}:countTokens", {"text": "Hi"}).ok
 
 

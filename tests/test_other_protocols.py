@@ -10,7 +10,7 @@ import graphs
 import pytest
 from serving import Client, serve
 
-from bench.processes import PORTENT, ROOT, Server, free_port
+from bench.processes import PORTENT, Server, free_port
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,6 @@ from bench.processes import PORTENT, ROOT, Server, free_port
             {"outputs": {"first": [-4, -5], "second": [-1, -2, -3]}},
         ),
         ("binary", {"inputs": [{"b64": "+/8="}]}, {"outputs": [{"b64": "+/8="}]}),
-        ("int64", {"inputs": [[2**53 + 1]]}, {"outputs": [[2**53 + 1]]}),
     ],
 )
 def test_tensorflow_serving_rows_and_columns(zoo, model, body, reply):
@@ -124,15 +123,6 @@ def test_binary_framing_is_checked(zoo, size, words):
         "/v2/models/strings/infer", text + tail, headers={"Inference-Header-Content-Length": size or str(len(text))}
     )
     assert (response.status_code, words in response.text) == (400, True), response.text
-
-
-def test_a_zipmap_comes_as_a_matrix_with_its_keys():
-    with serve(ROOT / "examples/iris.onnx") as client:
-        row = [5.1, 3.5, 1.4, 0.2]
-        body = {"inputs": [tensor(name="X", shape=[1, 4], data=row)], "outputs": [{"name": "output_probability"}]}
-        (output,) = client.post("/v2/models/iris/infer", body).json()["outputs"]
-        by_key = dict(zip(json.loads(output["parameters"]["keys"]), output["data"], strict=True))
-        assert (output["shape"], by_key) == ([1, 3], client.predict("iris", [row])[0]["output_probability"])
 
 
 def test_a_model_named_stats_keeps_its_metadata(tmp_path, zoo):

@@ -3,7 +3,6 @@
 import importlib
 import json
 import queue
-import re
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 import graphs
 import grpc
 import pytest
+from access_rules import declared_rules
 from google.api import httpbody_pb2
 from serving import REFUSALS, Keys, eventually, serve
 
@@ -191,36 +191,93 @@ def test_grpcurl_finds_and_calls_the_services(zoo):
     assert "holds 300" in refused.value.stderr
 
 
-# Who may call each method. A new one fails until it is here.
+INFERENCE, SESSIONS = "inference.GRPCInferenceService", "portent.v1.OnDeviceModel"
+PREDICT = "google.cloud.ml.v1beta1.OnlinePredictionService.Predict"
+HEALTH = ["grpc.health.v1.Health.Check", "grpc.health.v1.Health.Watch"]  # gRPC itself serves these.
+UNLISTED = "grpc.reflection.v1alpha.ServerReflection.ServerReflectionInfo"
+ON_A_SESSION = [
+    f"{SESSIONS}.{name}" for name in ("AddContext", "Execute", "CountTokens", "Score", "Clone", "DeleteSession")
+]
+# Who may call each method.
 RULES = {
-    "Check|Watch|ServerLive|ServerReady": "anyone",
-    "ServerReflectionInfo|ServerMetadata|AddContext|Execute|CountTokens|Score|Clone|DeleteSession": "any key",
-    "Predict|Model[A-Z].*|RepositoryIndex|LoadModel|StartSession|GetDevicePerformance": "viewer",
-    "RepositoryModel(Load|Unload)": "editor",
+    "anyone": [*HEALTH, f"{INFERENCE}.ServerLive", f"{INFERENCE}.ServerReady"],
+    "any key": [*ON_A_SESSION, f"{INFERENCE}.ServerMetadata", UNLISTED, UNLISTED.replace("v1alpha", "v1")],
+    "viewer": [
+        PREDICT,
+        *(f"{INFERENCE}.Model{name}" for name in ("Infer", "StreamInfer", "Ready", "Metadata", "Config", "Statistics")),
+        f"{INFERENCE}.RepositoryIndex",
+        *(f"{SESSIONS}.{name}" for name in ("LoadModel", "StartSession", "GetDevicePerformance")),
+    ],
+    "editor": [f"{INFERENCE}.RepositoryModelLoad", f"{INFERENCE}.RepositoryModelUnload"],
 }
 
 
-def test_every_method_holds_every_caller_to_its_rule(tmp_path, generated):
+def test_every_method_has_a_rule(zoo):
+    listed = {method for service in grpcurl(zoo, "list").split() for method in grpcurl(zoo, "list", service).split()}
+    assert listed | {UNLISTED} == {method for methods in RULES.values() for method in methods}
+    # Reflection can leave a method out, but none can be declared without its Access.
+    assert declared_rules("src/server/rpc") == {
+        rule: len(set(methods) - set(HEALTH)) for rule, methods in RULES.items()
+    }
+
+
+def first_status(connection, method, request, key):
+    """OK if a first message comes back."""
+    metadata = [("authorization", f"Bearer {key}")] if key else []
+    try:
+        next(connection.unary_stream("/{}/{}".format(*method.rsplit(".", 1)))(request, metadata=metadata))
+    except grpc.RpcError as error:
+        return error.code().name
+    return "OK"
+
+
+@pytest.mark.parametrize("project", ["default", "other"])
+def test_every_method_holds_every_caller_to_its_rule(tmp_path, generated, project):
     keys = Keys(tmp_path / ".state")
     callers = keys.one_of_each()
-    named = generated("prediction_pb2").PredictRequest(name="projects/default/models/absent").SerializeToString()
-    statuses = {grpc.StatusCode.UNAUTHENTICATED: 401, grpc.StatusCode.PERMISSION_DENIED: 403}
+    if project == "other":
+        callers |= {"viewer": keys.add("viewer", "other"), "editor": callers["foreign"], "foreign": callers["editor"]}
+    callers["editor of all"] = keys.add("editor", "*")
+    model = generated("sessions_pb2").ModelRequest(project=project, model="absent")
+    naming_a_project = {
+        PREDICT: generated("prediction_pb2").PredictRequest(name=f"projects/{project}/models/absent"),
+        f"{SESSIONS}.LoadModel": model,
+        f"{SESSIONS}.StartSession": model,
+    }
+    statuses = {"UNAUTHENTICATED": 401, "PERMISSION_DENIED": 403}
     with serve(tmp_path, "--state", keys.state) as client, channel(client) as connection:
+        for rule, methods in RULES.items():
+            for method in methods if project == "default" else naming_a_project.keys() & methods:
+                request = naming_a_project[method].SerializeToString() if method in naming_a_project else b""
+                got = {who: first_status(connection, method, request, key) for who, key in callers.items()}
+                assert "UNIMPLEMENTED" not in got.values(), method
+                assert {who: statuses[got[who]] for who in got if got[who] in statuses} == REFUSALS[rule], method
 
-        def refusal(service, name, key):
-            metadata = [("authorization", f"Bearer {key}")] if key else []
-            call = connection.unary_stream(f"/{service}/{name}")(named if name == "Predict" else b"", metadata=metadata)
-            try:
-                next(call)
-            except grpc.RpcError as error:
-                return statuses.get(error.code())
 
-        services = grpcurl(client, "list", key=callers["viewer"]).split()
-        methods = [
-            method for service in services for method in grpcurl(client, "list", service, key=callers["viewer"]).split()
-        ]
-        for service, _, name in (method.rpartition(".") for method in methods):
-            rule = next(rule for pattern, rule in RULES.items() if re.fullmatch(pattern, name))
-            refusals = {who: status for who, key in callers.items() if (status := refusal(service, name, key))}
-            assert refusals == REFUSALS[rule], name
-        assert len(methods) > 20
+def test_a_session_belongs_to_the_key_that_made_it(tmp_path, chat_folder, sessions):
+    keys = Keys(tmp_path)
+    owner, other = keys.add("viewer"), keys.add("editor", "*")
+    with serve(chat_folder, "--state", keys.state) as client, channel(client) as connection:
+        session = client.with_key(owner).session("smollm")
+        session.add("Hi")
+        request = sessions[0].SessionInput(session=session.path.split("/")[-1], input={"text": "a"})
+        request.input.max_output_tokens = 1
+        for method in ON_A_SESSION:
+            got = [first_status(connection, method, request.SerializeToString(), key) for key in (other, owner)]
+            assert got == ["NOT_FOUND", "OK"], method
+
+
+def test_a_stream_that_is_open_ends_when_its_key_is_revoked(tmp_path):
+    keys, requests = Keys(tmp_path / ".state"), queue.Queue()
+    key = keys.add("viewer")
+    with serve(tmp_path, "--state", keys.state) as client, channel(client) as connection:
+        stream = connection.stream_stream(f"/{INFERENCE}/ModelStreamInfer")(
+            iter(requests.get, None), metadata=[("authorization", f"Bearer {key}")], timeout=60
+        )
+        requests.put(b"")
+        next(stream)
+        keys.run("revoke", key)
+        eventually(lambda: client.with_key(key).get("/v2").status_code == 401)
+        requests.put(b"")
+        assert stream.code().name == "UNAUTHENTICATED"
+        requests.put(None)
