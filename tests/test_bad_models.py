@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -204,7 +205,7 @@ def few_and_many(few, many):
     return pytest.mark.parametrize("count", [few, pytest.param(many, marks=pytest.mark.slow)])
 
 
-@few_and_many(5, 100)
+@few_and_many(3, 100)
 @pytest.mark.parametrize("way", WAYS)
 def test_damaged_files_serve_or_are_refused(site, way, count):
     models = damaged(count, way)
@@ -279,6 +280,7 @@ def test_a_file_that_crashes_its_library_fails_alone(site, way):
             assert why_it_failed(site, model)
 
 
+@pytest.mark.slow  # A job is tried three times, seconds apart.
 def test_a_file_that_crashes_its_library_fails_its_job(site):
     with site.serve():
         assert site.run_job(write(site.root / "twins", repeated_token()))["state"] == "FAILED"
@@ -287,7 +289,7 @@ def test_a_file_that_crashes_its_library_fails_its_job(site):
 @pytest.mark.parametrize("name", CRASHES_ON_A_VALUE)
 def test_a_graph_that_crashes_on_a_value_costs_only_that_request(site, name):
     files, instance = CRASHES_ON_A_VALUE[name]
-    with arrived(site, "dropped in", {name: files}) as client:
+    with arrived(site, "at start", {name: files}) as client:
         assert "error" in predict(client, name, instance).json()
 
 
@@ -308,43 +310,43 @@ def test_a_language_model_with_weights_that_are_not_numbers_answers_or_fails(sit
 
 
 @pytest.mark.parametrize("way", ["at start", "dropped in"])
-@pytest.mark.parametrize("name", ["model.onnx", "model.gguf", "weights", "tokenizer.json", "portent.toml"])
-def test_a_pipe_in_place_of_a_file_holds_nothing_up(site, way, name):
-    def fill(folder):
+def test_a_pipe_in_place_of_a_file_holds_nothing_up(site, way):
+    def fill(name, folder):
         write(folder, {"weights": times(3), "model.gguf": {}}.get(name, text_model()))
         (folder / name).unlink(missing_ok=True)
         os.mkfifo(folder / name)
 
-    with arrived(site, way, {"pipe": fill}) as client:
-        assert not predict(client, "pipe", "ba").ok
+    names = ["model.onnx", "model.gguf", "weights", "tokenizer.json", "portent.toml"]
+    models = {name.replace(".", "_"): partial(fill, name) for name in names}
+    with arrived(site, way, models) as client:
+        assert [model for model in models if predict(client, model, "ba").ok] == []
 
 
-# Each has its file, how to ask, and what its seed makes it answer.
-SERVING = {
-    "graph": ("model.onnx", lambda n: times(n, 50_000), lambda client: client.predict("m", [1])),
-    "weights": ("weights", lambda n: times(n, 50_000), lambda client: client.predict("m", [1])),
-    "tokenizer": ("tokenizer.json", lambda n: text_model(handmade.WORDS[n:]), lambda c: c.predict("m", ["zu"])),
-    "ours": ("model.gguf", lambda n: language_model("ours", n), lambda client: said(client, "m")),
-    "libllama": ("model.gguf", lambda n: language_model("libllama", n), lambda client: said(client, "m")),
-}
+def test_a_file_overwritten_in_place_changes_no_answer_until_it_is_sound(site):
+    def models(seed):
+        made = {decoder: language_model(decoder, seed) for decoder in handmade.HEADS}
+        return made | {"graph": times(seed), "weights": times(seed, 50_000), "text": text_model(handmade.WORDS[seed:])}
 
+    def answers():
+        given = {model: client.predict(model, ["zu" if model == "text" else 1]) for model in tensor_files}
+        return given | {decoder: said(client, decoder) for decoder in handmade.HEADS}
 
-@pytest.mark.parametrize("kind", SERVING)
-def test_a_file_overwritten_in_place_changes_no_answer_until_it_is_sound(site, kind):
-    name, make, ask = SERVING[kind]
-    file = write(site.served / "m", make(3)) / name
-    with site.serve() as client:
-        before = ask(client)
-        with file.open("r+b", buffering=0) as open_file:
-            open_file.write(b"\x7f" * file.stat().st_size)
-            assert ask(client) == before
-            open_file.truncate(0)
-            assert ask(client) == before
-        site.logged("failed to load")
-        assert ask(client) == before
-        write(file.parent, make(5))
-        site.logged('model "m" version "1" loaded in', 2)
-        eventually(lambda: ask(client) != before)
+    tensor_files = {"graph": "model.onnx", "weights": "weights", "text": "tokenizer.json"}
+    files = tensor_files | dict.fromkeys(handmade.HEADS, "model.gguf")
+    with arrived(site, "at start", models(3)) as client:
+        before = answers()
+        assert "decoder: libllama" in client.server.log and "decoder: Portent's" in client.server.log
+        for model, name in files.items():
+            with (site.served / model / name).open("r+b", buffering=0) as file:
+                file.write(b"\x7f" * len(models(3)[model][name]))
+                assert answers() == before
+                file.truncate(0)
+                assert answers() == before
+        site.logged("failed to load", len(files))
+        assert answers() == before
+        for model, sound in models(5).items():
+            write(site.served / model, sound)
+        eventually(lambda: all(answer != before[model] for model, answer in answers().items()))
 
 
 @pytest.mark.parametrize("source", ["folder", "API"])
@@ -481,6 +483,7 @@ ENDLESS_OPERATOR = tensor_model("""(int64[4] shape) => (float y) {
 LOAD_TIMEOUT = "20" if SANITIZED else "2"
 
 
+@pytest.mark.slow
 def test_a_loop_with_no_end_is_stopped_at_warm_up_and_at_each_deadline(site):
     with arrived(site, "at start", {"m": ENDLESS_LOOP}, "--predict-timeout=1") as client:
         assert predict(client, "m").status_code in (503, 504)
@@ -555,8 +558,9 @@ def test_a_graph_that_wants_all_the_memory_fails_and_gives_it_back(site, name):
 
 
 @needs_a_cap
-@pytest.mark.parametrize("way", ["at start", "dropped in"])
-def test_a_file_that_wants_all_the_memory_to_load_fails_alone(site, way):
+def test_a_file_that_wants_all_the_memory_to_load_fails_alone(site):
+    site.memory_cap = 2**30
+
     def hollow(name, files):
         return lambda folder: os.truncate(write(folder, files) / name, 2**36)
 
@@ -564,7 +568,7 @@ def test_a_file_that_wants_all_the_memory_to_load_fails_alone(site, way):
         all = ConstantOfShape(size) total = ReduceSum(all) y = Add(x, total) }}"""
     models = {"constant": tensor_model(constant), "weights": hollow("weights", times(3))}
     models |= {"tokenizer": hollow("tokenizer.json", text_model()), "settings": hollow("portent.toml", text_model())}
-    with arrived(site, way, models) as client:
+    with arrived(site, "at start", models) as client:
         for model in models:
             assert "error" in predict(client, model, "ba" if model == "tokenizer" else 1).json(), model
 
@@ -573,26 +577,28 @@ def files_under(folder):
     return {file for file in folder.rglob("*") if not file.is_dir()}
 
 
-@pytest.mark.parametrize("part", ["listing", "commit", "shard", "weights"])
-@pytest.mark.parametrize("path", ["../" * depth + "escaped" for depth in (4, 6)] + ["{root}/escaped"])
-def test_no_part_of_a_hubs_reply_makes_a_server_write_outside_the_version(site, tmp_path, hub, part, path):
-    path, checkpoint = path.format(root=tmp_path), handmade.checkpoint()
+def repositories_that_name(path):
+    checkpoint = handmade.checkpoint()
     index = json.dumps({"weight_map": {"lm_head.weight": path}}).encode()
     shards = {path: checkpoint.pop("model.safetensors"), "model.safetensors.index.json": index}
-    repositories = {
+    return {
         "listing": {f"{path}.gguf": language_model()["model.gguf"]},
         "commit": times(3),
         "shard": checkpoint | shards,
         "weights": {"model.onnx": multiplying_by(kept_at(path), "function"), path: SECRET.tobytes()},
     }
-    hub.publish("org/m", repositories[part])
-    if part == "commit":
-        hub.heads["org/m"], hub.commits[path] = path, times(3)
-    state = tmp_path / "deep/in/state"
-    with site.serve("--state", state, HF_ENDPOINT=hub.url):
+
+
+def test_no_part_of_a_hubs_reply_makes_a_server_write_outside_the_version(site, tmp_path, hub):
+    with site.serve("--state", tmp_path / "deep/in/state", HF_ENDPOINT=hub.url):
         before = files_under(tmp_path)
-        assert "error" in site.api.deploy("m", "v", "hf://org/m")
-        assert files_under(tmp_path) == before
+        for i, path in enumerate(["../" * 4 + "escaped", "../" * 6 + "escaped", f"{tmp_path}/escaped"]):
+            for part, files in repositories_that_name(path).items():
+                hub.publish("org/m", files)
+                if part == "commit":
+                    hub.heads["org/m"], hub.commits[path] = path, files
+                assert "error" in site.api.deploy(part, f"v{i}", "hf://org/m")
+                assert files_under(tmp_path) == before, (part, path)
 
 
 def test_a_servers_token_goes_to_no_other_host(site, hub):

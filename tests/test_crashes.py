@@ -296,6 +296,16 @@ def test_kill_9_at_random_moments_loses_nothing_acknowledged_and_leaves_nothing_
         assert all(landed[what] >= 10 for what in ("a version", "a pull", "a job"))
 
 
+def test_versions_created_at_once_all_succeed(tmp_path, hub):
+    """The child that tries one must not make another's files look as if they were still open."""
+    world = World(tmp_path, hub, weights=250_000, records=1)
+    with world.serve():
+        for model in map("m{}".format, range(16)):
+            world.create_model(model)
+            world.create_version(model, 2, from_hub=model[-1] in "02468")
+        world.check()
+
+
 def test_a_pull_that_is_up_to_date_clears_what_a_killed_one_left(tmp_path, hub):
     hub.publish("org/m", times(2))
     hub.pull("org/m", tmp_path)

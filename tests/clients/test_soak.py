@@ -20,7 +20,6 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
 
 import graphs
 import grpc
@@ -235,6 +234,7 @@ class Caller:
     def vanish_while_sending(self):
         request = b"POST /v1/models/negate:infer HTTP/1.1\r\nHost: localhost\r\nContent-Length: 500000\r\n\r\n"
         connection = self.site.client.connect()
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, self.seeded.randrange(2))  # Bytes and end as one.
         connection.sendall((request + b" " * 200_000)[: self.seeded.choice([20, len(request), 200_000])])
         self.vanish(connection)
 
@@ -286,6 +286,13 @@ def usage(server):
     return {"MB resident": server.megabytes(), "descriptors": descriptors, "threads": threads}
 
 
+def report(name, before, values):
+    """Prints the median of each fifth of the run, and gives the growth from the middle one to the last."""
+    fifths = [round(np.median(part)) for part in np.array_split(values, 5)]
+    print(f"{name}: {before:.0f} before, by fifths {fifths}, at most {max(values):.0f}")
+    return fifths[4] - fifths[2]
+
+
 @pytest.mark.parametrize("seconds", [3, pytest.param(int(os.environ.get("SOAK_SECONDS", 900)), marks=pytest.mark.slow)])
 def test_under_mixed_load_every_answer_is_right_and_usage_levels_off(tmp_path, sessions, seconds):
     is_long = seconds >= 60
@@ -296,7 +303,9 @@ def test_under_mixed_load_every_answer_is_right_and_usage_levels_off(tmp_path, s
     for decoder in TOKENS:
         handmade.write(tmp_path / decoder / "1", handmade.language_model(decoder))
 
-    with serve(tmp_path, "--kv-cache-mb=4", f"--session-timeout={60 if SANITIZED else 10}") as client:
+    # No timeout may hide a hang-up that was missed.
+    flags = ["--io-timeout=3600", "--predict-timeout=3600", f"--session-timeout={60 if SANITIZED else 10}"]
+    with serve(tmp_path, "--kv-cache-mb=4", *flags) as client:
         site = Site(client, tmp_path, sessions, prompts=400 if is_long else 24)
         assert "decoder: libllama" in client.server.log and "decoder: Portent's" in client.server.log
         idle, samples, start = usage(client.server), [], time.monotonic()
@@ -311,13 +320,10 @@ def test_under_mixed_load_every_answer_is_right_and_usage_levels_off(tmp_path, s
             finally:
                 site.over.set()
         done = sum((part.result() for part in work), Counter())
+        print(f"\nIn {seconds} s: {done.total():,} actions, {dict(sorted(done.items()))}")
+        growth = {name: report(name, idle[name], [sample[name] for sample in samples]) for name in idle}
         eventually(lambda: usage(client.server)["descriptors"] <= idle["descriptors"] + 2)
 
-    print(f"\nIn {seconds} s: {done.total():,} actions, {dict(sorted(done.items()))}")
-    size = len(samples) // 5
-    for name, room in {"MB resident": 10, "descriptors": 8, "threads": 8}.items():
-        fifths = [median(sample[name] for sample in samples[i * size :][:size]) for i in range(5)]
-        peak = max(sample[name] for sample in samples)
-        print(f"{name}: {idle[name]:.0f} before, by fifths {[round(value) for value in fifths]}, at most {peak:.0f}")
-        if is_long and not (SANITIZED and name == "MB resident"):
-            assert fifths[-1] <= fifths[2] + room, name
+    if is_long:
+        assert growth["descriptors"] <= 8 and growth["threads"] <= 8
+        assert growth["MB resident"] <= 10 or SANITIZED
