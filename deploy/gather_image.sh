@@ -20,6 +20,9 @@ gather "${libraries[@]}"
 lib=$(dirname "$(printf '%s\n' "${libraries[@]}" | grep /libmkl_rt)")
 gather "$lib"/libmkl_{core,intel_lp64,gnu_thread,{,vml_}{def,avx2,avx512}}.so.* "$lib/libgomp.so"
 gather "$lib/../ssl/cacert.pem"
+# ONNX Runtime's StringNormalizer needs a locale.
+mapfile -t locale < <(find /usr/lib/locale/C.utf8 -type f)
+gather "${locale[@]}"
 
 install -D "$program" "$image/usr/bin/portent"
 install -d "$image/models"

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <utility>
 
+#include "base/charge.h"
+
 namespace portent {
 
 // A growable buffer that, unlike std::string, never fills what it is about to overwrite. Once it has memory, kSlack
@@ -42,6 +44,8 @@ class Bytes {
   void Commit(size_t count) { size_ += count; }
   void DropLast(size_t count = 1) { size_ -= count; }
   void Clear() { size_ = 0; }
+  // For when what was made from these bytes outlives them.
+  Charge TakeCharge() { return std::move(charge_); }
 
   void Append(std::string_view text) {
     std::ranges::copy(text, Reserve(text.size()));
@@ -59,10 +63,15 @@ class Bytes {
     std::swap(data_, other.data_);
     std::swap(size_, other.size_);
     std::swap(capacity_, other.capacity_);
+    std::swap(charge_, other.charge_);
   }
 
   [[gnu::noinline]] void Grow(size_t count) {
-    const size_t capacity = std::max({size_ + count + kSlack, 2 * capacity_, 4 * kSlack});
+    // malloc moves a block this large without copying it, and spare room is charged like the rest.
+    constexpr size_t kRemapped = size_t{32} << 20;
+    const size_t spare = capacity_ < kRemapped ? capacity_ : capacity_ / 4;
+    const size_t capacity = std::max({size_ + count + kSlack, capacity_ + spare, 4 * kSlack});
+    charge_.GrowTo(capacity);
     void* grown = std::realloc(data_, capacity);
     if (grown == nullptr) throw std::bad_alloc();
     data_ = static_cast<char*>(grown);
@@ -72,6 +81,7 @@ class Bytes {
   char* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
+  Charge charge_;
 };
 
 }  // namespace portent

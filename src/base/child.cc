@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 
 #include "base/limits.h"
 #include "base/lines.h"
@@ -65,7 +66,8 @@ Result<ChildEnding> RunChild(const ChildCommand& command, const std::function<vo
 
 std::string ActAsChild() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  std::signal(SIGPIPE, SIG_DFL);  // For a parent that has died already.
+  std::signal(SIGPIPE, SIG_DFL);                      // For a parent that has died already.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;  // If memory runs out, the kernel should spare the parent.
   std::error_code unlisted;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unlisted)) {
     const int number = std::stoi(entry.path().filename());

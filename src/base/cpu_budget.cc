@@ -53,7 +53,7 @@ CpuBudget FindCpuBudget(const fs::path& root) {
   return budget;
 }
 
-size_t FindMemoryBudget() {
+size_t FindMemorySize() {
   size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
     if (size_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);

@@ -15,6 +15,6 @@ struct CpuBudget {
 CpuBudget FindCpuBudget(const std::filesystem::path& root = "/");
 
 // The machine's memory in bytes, or the container's limit if that is lower.
-size_t FindMemoryBudget();
+size_t FindMemorySize();
 
 }  // namespace portent

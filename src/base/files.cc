@@ -30,6 +30,7 @@ std::unexpected<Error> SystemFault(std::string_view action, const fs::path& path
 
 Result<Bytes> ReadWholeFile(const fs::path& file) {
   std::error_code error;
+  if (fs::is_other(file, error)) return Fail(Code::kInvalid, "{:?} is not a regular file", file.string());
   const size_t size = fs::file_size(file, error);
   if (error) return Fail(Code::kInvalid, "cannot read {:?}: {}", file.string(), error.message());
   Bytes content;

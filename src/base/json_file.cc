@@ -1,7 +1,7 @@
 #include "base/json_file.h"
 
-#include <fstream>
 #include <iterator>
+#include "base/files.h"
 
 namespace portent {
 
@@ -19,9 +19,7 @@ Result<Json> ParseJson(std::string_view text, std::string_view source) {
 }
 
 Result<std::string> ReadTextFile(const std::filesystem::path& file) {
-  std::ifstream in(file, std::ios::binary);
-  if (!in) return Fail(Code::kInternal, "cannot read {:?}", file.string());
-  return std::string(std::istreambuf_iterator<char>(in), {});
+  return std::string(PORTENT_TRY(ReadWholeFile(file)).view());
 }
 
 Result<Json> ReadJsonObject(const std::filesystem::path& file) {

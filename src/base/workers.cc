@@ -18,6 +18,12 @@ Workers::~Workers() { Join(); }
 void Workers::Join() { pool_->join(); }
 void Workers::Post(Task task) { boost::asio::post(pool_->get_executor(), std::move(task)); }
 
+bool Rest(Clock::duration time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, time, [&] { return stop.stop_requested(); });
+}
+
 // Its thread wakes only when an alarm is due or one is set for sooner, so the usual alarm, set far ahead and soon
 // dropped, costs no switch of thread.
 class Alarm::Clockwork {

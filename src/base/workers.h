@@ -25,6 +25,9 @@ class Workers {
   std::unique_ptr<Pool> pool_;
 };
 
+// Sleeps, and returns true unless `stop` was requested, which ends the sleep.
+bool Rest(Clock::duration time, const std::stop_token& stop);
+
 // Calls `ring` on a shared thread at `time`, unless destroyed first. Once the destructor returns, it isn't running.
 class Alarm {
  public:

@@ -74,7 +74,7 @@ Result<InputOptions> ReadDefaults(const BatchSettings& settings, const Limits& l
   if (!defaults.text.empty() || !defaults.messages.empty()) {
     return Fail(Code::kInvalid, "they may have no text or messages; give what all prompts share as the system prompt");
   }
-  PORTENT_TRY(CheckOptions(defaults));
+  PORTENT_TRY(CheckOptions(defaults, Limits{}));
   return defaults;
 }
 
@@ -89,7 +89,7 @@ Result<std::unique_ptr<BatchModel>> LoadLanguageBatchModel(const BatchSpec& spec
   if (!defaults) return Fail(Code::kInvalid, "the input options are wrong: {}", defaults.error().message);
   LoadOptions roomy = options;
   roomy.limits.max_queued = SIZE_MAX;  // callers() is the limit.
-  auto model = std::get<std::shared_ptr<LanguageModel>>(PORTENT_TRY(LoadModel(spec.model, roomy)));
+  auto model = std::get<std::shared_ptr<LanguageModel>>(PORTENT_TRY(LoadNamingFile(spec.model, roomy)));
   return std::make_unique<LanguageBatchModel>(std::move(model), spec.settings, *std::move(defaults), options.limits);
 }
 

@@ -96,7 +96,7 @@ Result<std::unique_ptr<BatchModel>> LoadTensorBatchModel(const BatchSpec& spec, 
   }
   LoadOptions on_one_thread = options;
   on_one_thread.threads = 1;
-  auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadModel(spec.model, on_one_thread)));
+  auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadNamingFile(spec.model, on_one_thread)));
   return std::make_unique<TensorBatchModel>(std::move(model), spec, options);
 }
 

@@ -33,6 +33,11 @@ const VersionStatus* ModelStatus::Find(std::string_view version) const {
 }
 
 Result<const Catalog::Entry*> Catalog::FindEntry(const ModelName& name) const {
+  for (const std::string* part : {&name.project, &name.model, &name.version}) {
+    if (part->contains("..") && std::ranges::contains(std::filesystem::path(*part), "..")) {
+      return Fail(Code::kInvalid, R"({} leads out of a folder with ".."; give a name, not a path)", Quoted(*part));
+    }
+  }
   const auto project = projects_.find(name.project);
   if (project == projects_.end()) {
     if (name.project == options_.project) {

@@ -96,8 +96,8 @@ class Catalog {
     kInMemory,
   };
   // Makes the version serve from its files as they are now, and blocks until it does. After a failure, what served
-  // before still does. kBusy means that nothing is wrong with it, and a later try may work.
-  Result<void> Load(const ModelName& name, Need need);
+  // before still does. kBusy and kCancelled mean that nothing is wrong with it, and a later try may work.
+  Result<void> Load(const ModelName& name, Need need, const std::stop_token& stop = {});
 
   // Frees the versions that nobody is using and that need not stay in memory.
   void ReleaseIdle(Clock::time_point now = Clock::now());
@@ -142,7 +142,8 @@ class Catalog {
   Result<Pin> TryAcquire(const ModelName& name, ModelKind kind, Clock::time_point now);
   void AcquireLater(const ModelName& name, ModelKind kind, std::move_only_function<void(Result<Pin>)> done);
   Result<Pin> AcquireNow(const ModelName& name, ModelKind kind);
-  Result<Pin> Bring(const ModelName& name, const ModelFile& file, Version& version, Need need);
+  Result<Pin> Bring(const ModelName& name, const ModelFile& file, Version& version, Need need,
+                    const std::stop_token& stop);
   Result<void> MakeRoom(const ModelName& name, size_t bytes);
 
   const Options options_;

@@ -56,7 +56,7 @@ Result<Pin> Catalog::AcquireNow(const ModelName& name, ModelKind kind) {
   }
 }
 
-Result<void> Catalog::Load(const ModelName& name, Need need) {
+Result<void> Catalog::Load(const ModelName& name, Need need, const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   const Entry& entry = *PORTENT_TRY(FindEntry(name));  // Entries are never erased.
   const auto found = entry.versions.find(name.version);
@@ -73,8 +73,9 @@ Result<void> Catalog::Load(const ModelName& name, Need need) {
   if (file.kind == ModelKind::kTensor || std::ranges::any_of(entry.versions, is_in_memory)) need = Need::kInMemory;
   lock.unlock();
 
-  Result<Pin> pin = Bring(name, file, *version, need);
-  if (!pin && pin.error().code == Code::kBusy) return std::unexpected(pin.error());
+  Result<Pin> pin = Bring(name, file, *version, need, stop);
+  if (!pin && (pin.error().code == Code::kBusy || pin.error().code == Code::kCancelled))
+    return std::unexpected(pin.error());
 
   lock.lock();
   if (!pin) {
@@ -104,29 +105,30 @@ LoadOptions Catalog::OptionsFor(const ModelName& name, Source source) const {
 }
 
 // Null if it was only checked.
-Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version& version, Need need) {
+Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version& version, Need need,
+                           const std::stop_token& stop) {
   const Stamp stamp(file);
   if (const std::lock_guard lock(mutex_); version.pin && stamp == version.pinned) return version.pin;
   const auto unsettled = [&] {
     return Fail(Code::kBusy, "the files of {} are being written; try again shortly", name);
   };
-  if (stamp.IsBeingWritten()) return unsettled();
+  // Our own copies are whole, although a child that is just starting may have one open.
+  if (version.source == Source::kFolder && stamp.IsBeingWritten()) return unsettled();
 
   const auto load = [&] -> Result<Pin> {
-    // A crash at start harms no request, and ONNX Runtime seldom has one, so there the time is saved.
-    const bool is_language = file.kind == ModelKind::kLanguage;
-    if (!options_.program.empty() && stamp != version.tried && (is_language || started_)) {
-      PORTENT_TRY(TryInChildProcess(options_.program, file.path));
-    }
+    LoadOptions options = OptionsFor(name, version.source);
+    options.metrics = version.metrics;
+    options.try_first = [&](const ModelFile& untried) {
+      return options_.program.empty() ? Result<void>() : TryInChildProcess(options_.program, untried, limits(), stop);
+    };
+    if (stamp != version.tried) PORTENT_TRY(options.try_first(file));
     version.tried = stamp;
     if (need == Need::kChecked) {
       spdlog::info("{} is checked, and will load when it is first used", name);
       return nullptr;
     }
 
-    LoadOptions options = OptionsFor(name, version.source);
-    options.metrics = version.metrics;
-    if (!is_language) return loader_.Load(name, file, options);
+    if (file.kind == ModelKind::kTensor) return loader_.Load(name, file, options);
 
     const std::lock_guard lock(residents_mutex_);
     PORTENT_TRY(MakeRoom(name, stamp.bytes()));

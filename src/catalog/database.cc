@@ -7,13 +7,13 @@ namespace portent {
 Database::Database(std::filesystem::path file, sqlite3* connection)
     : file_(std::move(file)), connection_(connection, sqlite3_close) {}
 
-Result<Database> Database::Open(const std::filesystem::path& file, std::span<const char* const> steps) {
-  constexpr int kWaitForLockMs = 10'000;
+Result<Database> Database::Open(const std::filesystem::path& file, std::span<const char* const> steps,
+                                std::chrono::milliseconds wait) {
   sqlite3* connection = nullptr;
   const int opened = sqlite3_open(file.empty() ? ":memory:" : std::filesystem::absolute(file).c_str(), &connection);
   Database database(file, connection);
   if (opened != SQLITE_OK) return database.Fault();
-  sqlite3_busy_timeout(connection, kWaitForLockMs);
+  sqlite3_busy_timeout(connection, static_cast<int>(wait.count()));
   PORTENT_TRY(database.Run("PRAGMA synchronous = EXTRA"));
   if (PORTENT_TRY(database.SchemaVersion()) == steps.size()) return database;
 
@@ -73,7 +73,9 @@ Result<void> Database::Transaction(const std::function<Result<void>()>& changes)
 }
 
 std::unexpected<Error> Database::Fault() const {
-  return Fail(Code::kInternal, "cannot use {:?}: {}", file_.string(), sqlite3_errmsg(connection_.get()));
+  const int cause = sqlite3_errcode(connection_.get());
+  const Code code = cause == SQLITE_BUSY ? Code::kBusy : cause == SQLITE_FULL ? Code::kUnavailable : Code::kInternal;
+  return Fail(code, "cannot use {:?}: {}", file_.string(), sqlite3_errmsg(connection_.get()));
 }
 
 }  // namespace portent

@@ -42,6 +42,20 @@ class SecretHash {
   std::array<char, 64> hex_{};
 };
 
+Result<std::vector<Key>> ReadKeys(const fs::path& state, std::chrono::milliseconds wait) {
+  std::vector<Key> keys;
+  // Only a file that surely isn't there means no keys. One that can't be seen must not open the server to everyone.
+  if (std::error_code error; !fs::exists(KeysFile(state), error) && !error) return keys;
+  // A first key that could not be stored leaves an empty file, and a reader should not have to write to it.
+  if (std::error_code error; fs::file_size(KeysFile(state), error) == 0) return keys;
+  Database database = PORTENT_TRY(Database::Open(KeysFile(state), kSchema, wait));
+  for (const auto& row : PORTENT_TRY(database.Query("SELECT * FROM keys ORDER BY rowid"))) {
+    keys.push_back(
+        {row[0], row[1] == NameOf(Role::kEditor) ? Role::kEditor : Role::kViewer, row[2], row[3], row[4], row[5]});
+  }
+  return keys;
+}
+
 }  // namespace
 
 std::string_view NameOf(Role role) { return role == Role::kEditor ? "editor" : "viewer"; }
@@ -59,17 +73,7 @@ Result<std::string> AddKey(const fs::path& state, Role role, std::string_view pr
   return secret;
 }
 
-Result<std::vector<Key>> ListKeys(const fs::path& state) {
-  std::vector<Key> keys;
-  // Only a file that surely isn't there means no keys. One that can't be seen must not open the server to everyone.
-  if (std::error_code error; !fs::exists(KeysFile(state), error) && !error) return keys;
-  Database database = PORTENT_TRY(Database::Open(KeysFile(state), kSchema));
-  for (const auto& row : PORTENT_TRY(database.Query("SELECT * FROM keys ORDER BY rowid"))) {
-    keys.push_back(
-        {row[0], row[1] == NameOf(Role::kEditor) ? Role::kEditor : Role::kViewer, row[2], row[3], row[4], row[5]});
-  }
-  return keys;
-}
+Result<std::vector<Key>> ListKeys(const fs::path& state) { return ReadKeys(state, Database::kUsualWait); }
 
 Result<void> RevokeKey(const fs::path& state, std::string_view id) {
   const std::vector<Key> keys = PORTENT_TRY(ListKeys(state));
@@ -84,9 +88,15 @@ Result<void> RevokeKey(const fs::path& state, std::string_view id) {
 
 Result<void> KeyRing::Refresh(Clock::time_point now) {
   if (now < next_look_) return {};
-  const FileMark mark = MarkOf(KeysFile(state_));
+  // A backup tool may have turned on SQLite's write-ahead log, and changes then go there first.
+  const FileMark mark = std::max(MarkOf(KeysFile(state_)), MarkOf(KeysFile(state_) += "-wal"),
+                                 [](const FileMark& a, const FileMark& b) { return a.changed_ns < b.changed_ns; });
   if (mark != read_) {
-    const std::vector<Key> keys = PORTENT_TRY(ListKeys(state_));
+    // While another process holds the lock its change isn't made yet, so the keys that we have are still right.
+    const bool has_read = next_look_ != Clock::time_point();
+    const auto found = ReadKeys(state_, has_read ? std::chrono::milliseconds(0) : Database::kUsualWait);
+    if (!found) return has_read && found.error().code == Code::kBusy ? Result<void>() : std::unexpected(found.error());
+    const std::vector<Key>& keys = *found;
     has_keys_ = has_keys_ || !keys.empty();
     valid_.clear();
     for (const Key& key : keys) {

@@ -43,7 +43,11 @@ Result<Listing> List(const fs::path& folder) {
 }
 
 Result<ModelFile> TheOnlyOne(const std::vector<ModelFile>& files, const fs::path& base) {
-  if (files.size() == 1) return files.front();
+  if (files.size() == 1) {
+    std::error_code broken_link;
+    if (!fs::is_other(files.front().path, broken_link)) return files.front();
+    return Fail(Code::kInvalid, "{:?} is not a regular file", files.front().path);
+  }
   std::vector<std::string> paths;
   paths.reserve(files.size());
   for (const ModelFile& file : files) paths.push_back(file.path.lexically_relative(base));

@@ -32,6 +32,7 @@ Result<OperationRecord> InstantOperation(const ModelName& target, const char* ty
 }  // namespace
 
 Manager::~Manager() {
+  closing_.request_stop();
   const std::lock_guard lock(mutex_);
   for (std::stop_source& stop : deploying_ | std::views::values) stop.request_stop();
 }
@@ -61,7 +62,7 @@ void Manager::Resume(const std::stop_token& stop) {
   for (const VersionRecord& version : std::exchange(restored_, {})) {
     if (stop.stop_requested()) return;
     if (version.state == kStateReady) {
-      std::ignore = catalog_.Load(version.name, Catalog::Need::kChecked);  // It logs why.
+      std::ignore = catalog_.Load(version.name, Catalog::Need::kChecked, stop);  // It logs why.
     }
     catalog_.ReleaseIdle();
     if (const std::lock_guard lock(mutex_); version.state == kStateCreating) StartDeploying(version);
@@ -142,12 +143,12 @@ void Manager::Deploy(const VersionRecord& version, const std::stop_token& stop) 
     const fs::path copy = store_.copies() / version.operation;
     catalog_.Announce(version.name, Source::kApi,
                       PORTENT_TRY(CopyDeployment(version.uri, RootsFor(version.name.project), copy, stop)));
-    PORTENT_TRY(catalog_.Load(version.name, Catalog::Need::kInMemory));
+    PORTENT_TRY(catalog_.Load(version.name, Catalog::Need::kInMemory, stop));
     return patience.Check();
   };
   Result<void> outcome = bring_in();
 
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   deploying_.erase(version.operation);
   if (outcome) outcome = Conclude(version, outcome);
   if (outcome) return spdlog::info("{} is ready", version.name);
@@ -158,8 +159,13 @@ void Manager::Deploy(const VersionRecord& version, const std::stop_token& stop) 
   catalog_.Remove(version.name, Source::kApi);
   catalog_.Announce(version.name, Source::kApi, std::unexpected(outcome.error()));
   DeleteCopy(version.operation);  // First, in case the disk is full.
-  if (const Result<void> recorded = Conclude(version, outcome); !recorded) {
-    spdlog::error("{}", recorded.error().message);
+  Result<void> recorded = Conclude(version, outcome);
+  if (!recorded) spdlog::error("{}; it will be tried again", recorded.error().message);
+  while (!recorded) {
+    lock.unlock();
+    if (!Rest(std::chrono::seconds(1), closing_.get_token())) return;
+    lock.lock();
+    recorded = Conclude(version, outcome);
   }
 }
 

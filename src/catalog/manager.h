@@ -62,6 +62,7 @@ class Manager {
   Store store_;
   std::vector<VersionRecord> restored_;
   std::map<std::string, std::stop_source, std::less<>> deploying_;  // By operation.
+  std::stop_source closing_;
   Workers deployers_{2};
 };
 

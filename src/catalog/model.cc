@@ -15,6 +15,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+Result<std::unique_ptr<Engine>> LoadEngine(const ModelFile& file, const LoadOptions& options) {
+  return LoadOnnxEngine(file.path, {options.threads, options.device, options.limits.max_run_bytes});
+}
+
 // Language models that name the same classifier share it.
 Result<std::shared_ptr<SafetyClassifier>> LoadSafetyClassifier(const fs::path& name, const LoadOptions& options) {
   static std::mutex mutex;
@@ -24,7 +28,8 @@ Result<std::shared_ptr<SafetyClassifier>> LoadSafetyClassifier(const fs::path& n
   const std::lock_guard lock(mutex);
   std::weak_ptr<SafetyClassifier>& shared = loaded[fs::absolute(file.path).lexically_normal()];
   if (auto classifier = shared.lock()) return classifier;
-  auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
+  if (options.try_first) PORTENT_TRY(options.try_first(file));
+  auto engine = PORTENT_TRY(LoadEngine(file, options));
   std::shared_ptr classifier = PORTENT_TRY(SafetyClassifier::Load(std::move(engine), file.path.parent_path()));
   shared = classifier;
   return classifier;
@@ -43,7 +48,8 @@ Result<std::shared_ptr<SafetyClassifier>> ChooseSafetyClassifier(const fs::path&
   }
   if (name.empty() || options.trial) return nullptr;
   return LoadSafetyClassifier(name, options).transform_error([&](const Error& error) {
-    return Fail(Code::kInvalid, "its safety model {:?} cannot be used: {}", name.string(), error.message).error();
+    const Code code = error.code == Code::kCancelled ? error.code : Code::kInvalid;
+    return Fail(code, "its safety model {:?} cannot be used: {}", name.string(), error.message).error();
   });
 }
 
@@ -52,19 +58,28 @@ Result<std::shared_ptr<SafetyClassifier>> ChooseSafetyClassifier(const fs::path&
 Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options) try {
   if (file.kind == ModelKind::kLanguage) {
     auto safety = PORTENT_TRY(ChooseSafetyClassifier(file.path.parent_path(), options));
-    const DecoderOptions decoder{options.threads, options.limits.kv_cache_bytes, options.device, options.trial};
-    return LanguageModel::Load(file.path, {decoder, options.limits.max_queued, std::move(safety)});
+    const DecoderOptions decoder{options.threads, options.limits.kv_cache_bytes, options.device, options.trial,
+                                 options.limits.max_context_tokens};
+    return LanguageModel::Load(file.path, {decoder, options.limits, std::move(safety)});
   }
-  auto engine = PORTENT_TRY(LoadOnnxEngine(file.path, options.threads, options.device));
+  auto engine = PORTENT_TRY(LoadEngine(file, options));
   Pipeline pipeline = PORTENT_TRY(Pipeline::Load(engine->signature(), file.path.parent_path()));
   WarmUp(*engine);
-  return std::make_shared<Predictor>(std::move(engine), std::move(pipeline),
-                                     Predictor::Options{options.limits.max_queued, options.post_nearby,
-                                                        std::min<size_t>(options.threads, 4), options.metrics});
+  return std::make_shared<Predictor>(
+      std::move(engine), std::move(pipeline),
+      Predictor::Options{options.limits.max_queued, options.limits.predict_timeout / 2, options.post_nearby,
+                         std::min<size_t>(options.threads, 4), options.metrics});
 } catch (const std::bad_alloc&) {
-  return Fail(Code::kUnavailable, "there is not enough memory for it");
+  return Fail(Code::kUnavailable, "there is not enough memory for it{}",
+              file.kind == ModelKind::kLanguage ? " and its cache; see --kv-cache-mb" : "");
 } catch (const fs::filesystem_error& error) {
   return Fail(Code::kInvalid, "cannot read {:?}: {}", error.path1().filename().string(), error.code().message());
+}
+
+Result<Model> LoadNamingFile(const ModelFile& file, const LoadOptions& options) {
+  return LoadModel(file, options).transform_error([&](const Error& error) {
+    return Fail(error.code, "{:?}: {}", file.path.string(), error.message).error();
+  });
 }
 
 Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const fs::path& name, const LoadOptions& options) {

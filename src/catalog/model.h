@@ -24,9 +24,14 @@ struct LoadOptions {
   // `models`; in a project of its own, not even that.
   bool confined = false;
   bool own_project = false;
+  // Vets a further file that the model brings in, which is its safety classifier.
+  std::function<Result<void>(const ModelFile&)> try_first{};
 };
 
 Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options);
+
+// For a command, whose error should say which file it is about.
+Result<Model> LoadNamingFile(const ModelFile& file, const LoadOptions& options);
 
 // `name` is as for FindOneModel.
 Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const std::filesystem::path& name, const LoadOptions& options);

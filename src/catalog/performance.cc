@@ -58,7 +58,7 @@ std::string ProcessorName() {
 
 // A CPU is credited with half of the memory, as Chromium credits an integrated GPU.
 double MemoryMib(const DecoderInfo& decoder) {
-  const size_t mib = (decoder.gpu_memory_bytes > 0 ? decoder.gpu_memory_bytes : FindMemoryBudget() / 2) / kMiB;
+  const size_t mib = (decoder.gpu_memory_bytes > 0 ? decoder.gpu_memory_bytes : FindMemorySize() / 2) / kMiB;
   return static_cast<double>(mib);
 }
 

@@ -42,7 +42,7 @@ void ServedFolder::Apply(Clock::duration quiet, const std::stop_token& stop, std
       spdlog::error("{} failed to load: {:?}", name, seen.file->error().message);
       seen.applied = true;
     } else if (seen.stamp.IsCurrent()) {
-      const Result<void> loaded = catalog_.Load(name, Catalog::Need::kChecked);
+      const Result<void> loaded = catalog_.Load(name, Catalog::Need::kChecked, stop);
       seen.applied = loaded || loaded.error().code != Code::kBusy;
       catalog_.ReleaseIdle();
     }

@@ -4,7 +4,7 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 
-#include "base/child.h"
+#include "catalog/trial_load.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "formats/example_request.h"
@@ -37,11 +37,14 @@ std::string RequestToPaste(const std::filesystem::path& given, const Model& mode
 Command DefineInspect(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
   flags->AddWithModelTo(app);
-  const CLI::Option* trial = app.add_flag("--trial")->group("");  // For TryInChildProcess.
+  const CLI::Option* trial = app.add_option("--trial")->group("");  // For TryInChildProcess.
   return [flags, trial]() -> Result<void> {
     LoadOptions options = flags->ToLoadOptions();
     options.trial = !trial->empty();
-    if (options.trial) ActAsChild();
+    if (options.trial) {
+      BeginTrial(trial->as<size_t>());
+      options.limits.kv_cache_bytes = 64 * kMiB;
+    }
     const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, options.models));
     const Model model = PORTENT_TRY(LoadModel(file, options));
     fmt::println("{}\n\n{}", fmt::join(Describe(model), "\n"), RequestToPaste(flags->model, model));

@@ -79,7 +79,7 @@ Result<void> PredictFiles(const PredictFlags& flags) {
   if (file.kind != ModelKind::kTensor) {
     return Fail(Code::kInvalid, "{:?} is a language model; use portent chat", flags.model.string());
   }
-  const auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadModel(file, options)));
+  const auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadNamingFile(file, options)));
   const Patience endless;
   const Target target{model->pipeline(), options.limits, endless};
   Printer printer(*model, target, flags.settings.wishes());

@@ -8,6 +8,7 @@
 
 #include "base/cpu_budget.h"
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "catalog/hub/names.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -23,6 +24,12 @@ namespace fs = std::filesystem;
 
 constexpr uint16_t kHttpPort = 8080;
 constexpr uint16_t kGrpcPort = 8081;
+
+Limits LimitsFor(size_t memory) {
+  return {.max_buffered_bytes = std::min(Limits{}.max_buffered_bytes, memory / 4),
+          .max_run_bytes = memory / 2,
+          .language_model_bytes = memory / 2};
+}
 
 struct ServeFlags : EngineFlags {
   fs::path path;
@@ -42,7 +49,7 @@ struct ServeFlags : EngineFlags {
   std::string log_format = "text";
   bool access_log = false;
   bool no_metrics = false;
-  Limits limits{.language_model_bytes = FindMemoryBudget() / 2};
+  Limits limits = LimitsFor(FindMemorySize());
 };
 
 // The usual soft limit of 1,024 descriptors is below the limit on connections.
@@ -109,6 +116,7 @@ Result<std::unique_ptr<GrpcServer>> StartGrpc(const ServeFlags& flags, Service& 
 Result<void> Serve(const ServeFlags& flags) {
   if (flags.log_format == "json") SetUpLog(LogFormat::kJson);
   RaiseDescriptorLimit();
+  SetMemoryBudget(flags.limits.max_buffered_bytes);
   std::signal(SIGPIPE, SIG_IGN);  // OpenSSL writes to sockets without MSG_NOSIGNAL.
   const VertexSettings vertex = PORTENT_TRY(VertexSettings::FromEnvironment());
   std::optional<TlsContext> certificate;
@@ -132,29 +140,38 @@ Result<void> Serve(const ServeFlags& flags) {
     spdlog::info("ready");
     service->Watch(stop);
   });
-  http->Run(router, std::bind_front(&GrpcServer::Drain, grpc.get()));
-  return {};
+  if (http->Run(router, std::bind_front(&GrpcServer::Drain, grpc.get()))) return {};
+  spdlog::warn("leaving without a run that would not stop");
+  std::quick_exit(0);
 }
 
 size_t Count(size_t count) { return count; }
 size_t Count(std::chrono::milliseconds time) { return time.count(); }
 
 void AddLimitFlags(CLI::App& app, Limits& limits) {
-  const auto add = [&]<class T>(const std::string& name, T& limit, T unit, const char* description) {
+  const auto add = [&]<class T>(const std::string& name, T& limit, T unit, const char* description, double most = 1e9) {
     const auto set = [&limit, unit](double units) {
       limit = T(std::lround(std::ceil(units * static_cast<double>(Count(unit)))));
     };
     WithVariable(app.add_option_function<double>(name, set, description))
-        ->check(CLI::Range(0.001, 1e9).description(""))
+        ->check(CLI::Range(0.001, most).description(""))
         ->type_name("N")
         ->default_str(std::to_string(Count(limit) / Count(unit)))
         ->group("Limits");
   };
   constexpr std::chrono::milliseconds kSecond = std::chrono::seconds(1);
   add("--max-body-mb", limits.max_body_bytes, kMiB, "The largest request body");
-  add("--max-buffered-mb", limits.max_buffered_bytes, kMiB, "All the bodies in flight");
+  add("--max-buffered-mb", limits.max_buffered_bytes, kMiB, "The bodies, tensors and answers of all requests");
+  add("--max-run-mb", limits.max_run_bytes, kMiB, "The working memory of one ONNX model");
   add("--max-connections", limits.max_connections, size_t{1}, "Open connections");
   add("--max-instances", limits.max_instances, size_t{1}, "Instances in one request");
+  // Readers recurse, simdjson stops at 1,024 levels, and libllama counts a text's bytes in 32 bits.
+  add("--max-nesting", limits.max_nesting, size_t{1}, "Levels of JSON", 1000);
+  add("--max-text-mb", limits.max_text_bytes, kMiB, "A text, or a body for a language model or embeddings", 1000);
+  add("--max-grammar-kb", limits.max_grammar_bytes, kKiB, "A grammar or JSON schema");
+  add("--max-context", limits.max_context_tokens, size_t{1}, "Tokens in a context, if the model has room for more");
+  add("--max-values", limits.max_elements, size_t{1}, "Numbers in one tensor, or values in one answer");
+  add("--max-strings", limits.max_strings, size_t{1}, "Strings in one tensor");
   add("--max-pixels", limits.max_pixels, size_t{1}, "Pixels in one image");
   add("--max-queued", limits.max_queued, size_t{1}, "Requests waiting for one model");
   add("--max-sessions", limits.max_sessions, size_t{1}, "Sessions");
@@ -162,6 +179,7 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
   add("--model-memory-mb", limits.language_model_bytes, kMiB, "The files of all the language models in memory");
   add("--idle-timeout", limits.model_idle_timeout, kSecond,
       "Seconds that an unused language model or old version stays in memory");
+  add("--load-timeout", limits.load_timeout, kSecond, "Seconds to try a model, and again for each GiB of its files");
   add("--drain-timeout", limits.shutdown_grace, kSecond, "Seconds that requests get to finish after SIGTERM");
   add("--io-timeout", limits.io_timeout, kSecond, "Seconds that a client may stall");
   add("--predict-timeout", limits.predict_timeout, kSecond, "Seconds for a prediction");

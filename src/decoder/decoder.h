@@ -19,12 +19,13 @@ struct DecoderOptions {
   size_t kv_cache_bytes = size_t{1} << 30;
   Device device = Device::kCpu;
   bool trial = false;  // Only to see whether loading crashes, so our decoder leaves the weights unread.
+  size_t most_context = SIZE_MAX;
 };
 
 struct DecoderInfo {
   std::string name;  // Which decoder this is, for the log.
   size_t vocabulary_size;
-  size_t context_size;  // The longest sequence: what the model was trained for, or less if the cache can't hold that.
+  size_t context_size;  // The longest sequence: what the model was trained for, unless the options or cache allow less.
   size_t max_sequences;
   bool batch_invariant = false;  // A token's logits have the same bits whatever else is in its step.
   size_t parameters = 0;
@@ -47,7 +48,7 @@ class Decoder {
   [[nodiscard]] virtual const DecoderInfo& info() const = 0;
 
   // One step, of at most kMaxStepTokens in all, over distinct sequences that stay within the context size.
-  // On an error, such as kBusy when the cache is full, every sequence is as it was.
+  // After kBusy, for a full cache, every sequence is as it was. After another error, those of the step must be freed.
   virtual Result<void> Decode(std::span<const Input> inputs) = 0;
 
   // For the last step's outputs, numbered through its inputs in order. Valid until the next step.

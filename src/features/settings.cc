@@ -37,7 +37,8 @@ Result<Settings> Settings::Read(const std::filesystem::path& folder) {
   auto file = std::make_shared<File>();
   try {
     std::error_code unreadable;
-    if (exists(folder / kFile, unreadable)) file->Copy(toml::parse_file((folder / kFile).native()), file->root);
+    if (exists(folder / kFile, unreadable))
+      file->Copy(toml::parse(PORTENT_TRY(ReadTextFile(folder / kFile))), file->root);
   } catch (const toml::parse_error& error) {
     return Fail(Code::kInvalid, "{} line {}: {}", kFile, error.source().begin.line, error.description());
   }

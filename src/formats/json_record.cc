@@ -38,7 +38,13 @@ Result<void> Read(FieldValue in, std::vector<std::string>& out) {
 }
 
 Result<void> ReadJsonText(FieldValue in, std::string& out) {
-  out = IsList(in.value) || IsObject(in.value) ? in.value.raw_json().value() : Spelling(in.value);
+  const char* start = in.value.raw_json_token().data();
+  PORTENT_TRY(SkipValue(in.value, Limits{}));
+  if (const char first = *start; first == '[' || first == '{') {
+    out = Trimmed({start, in.value.current_location().value()});
+  } else {
+    out = Spelling(in.value);
+  }
   return {};
 }
 

@@ -145,7 +145,10 @@ void BatchLoop::Take(const Step& step) {
   const auto start = Clock::now();
   if (const Result<void> decoded = decoder_->Decode(step.inputs); !decoded) {
     if (decoded.error().code == Code::kBusy && MakeRoom()) return;
-    for (Running* running : step.jobs) Finish(*running, decoded);
+    for (Running* running : step.jobs) {
+      cache_.Release(*std::exchange(running->sequence, std::nullopt), 0, 0);
+      Finish(*running, decoded);
+    }
     return;
   }
   if (step.tokens >= kSmallestSlice) time_per_token_ = (Clock::now() - start) / step.tokens;

@@ -58,6 +58,16 @@ Result<std::string> Render(const char* source, std::vector<Message>& messages, b
   return rendered;
 }
 
+// Gemma's and Mistral's fold a system message into the user's turn that follows, and drop or garble one that is last.
+Result<bool> HasSystemTurn(const char* source) {
+  const auto size = [&](std::vector<Message> messages) {
+    return Render(source, messages, /*awaits_answer=*/false).transform(std::ranges::size);
+  };
+  const Message system{"system", "a"};
+  const Message user{"user", "b"};
+  return PORTENT_TRY(size({system})) + PORTENT_TRY(size({user})) == PORTENT_TRY(size({system, user}));
+}
+
 std::string FillIn(std::string_view text, const std::vector<Message>& messages) {
   std::string filled;
   for (const auto [index, part] : std::views::enumerate(std::views::split(text, kMark))) {
@@ -105,6 +115,10 @@ Result<Tokens> EncodeChat(const Tokenizer& tokenizer, std::vector<Message> messa
     }
   }
   const char* source = tokenizer.chat_template();
+  if (messages.back().role == "system" && !PORTENT_TRY(HasSystemTurn(source))) {
+    return Fail(Code::kRejected,
+                "this model has no turn for a system message; send a user's after it, in the same call");
+  }
   if (source != nullptr && position.opens_conversation && messages.front().role != "system") {
     if (auto prompt = DefaultSystemPrompt(source)) messages.insert(messages.begin(), {"system", *std::move(prompt)});
   }

@@ -15,7 +15,7 @@ class LanguageModel {
  public:
   struct Options {
     DecoderOptions decoder;
-    size_t max_calls;
+    Limits limits;
     std::shared_ptr<SafetyClassifier> safety;
   };
 
@@ -25,7 +25,7 @@ class LanguageModel {
       : file_(std::move(file)),
         tokenizer_(std::move(tokenizer)),
         threads_(options.decoder.threads),
-        max_calls_(options.max_calls),
+        limits_(options.limits),
         safety_(std::move(options.safety)),
         loop_(std::move(decoder)) {}
 
@@ -39,6 +39,7 @@ class LanguageModel {
   [[nodiscard]] const Tokenizer& tokenizer() const { return tokenizer_; }
   [[nodiscard]] const DecoderInfo& info() const { return loop_.info(); }
   [[nodiscard]] size_t threads() const { return threads_; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
   [[nodiscard]] SafetyClassifier* safety() const { return safety_.get(); }  // Null if there is none.
   [[nodiscard]] std::vector<std::string> SafetyCategories() const {
     return safety_ ? safety_->categories() : std::vector<std::string>();
@@ -53,7 +54,7 @@ class LanguageModel {
   const std::filesystem::path file_;
   const Tokenizer tokenizer_;
   const size_t threads_;
-  const size_t max_calls_;
+  const Limits limits_;
   const std::shared_ptr<SafetyClassifier> safety_;
   std::atomic<size_t> calls_ = 0;
   std::atomic<size_t> calls_ever_ = 0;

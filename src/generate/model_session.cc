@@ -113,10 +113,11 @@ bool ModelSession::IsBusy() const {
 }
 
 Result<void> ModelSession::Enqueue(std::shared_ptr<Call> call) {
-  PORTENT_TRY(CheckOptions(call->input));
-  if (++model_.calls_ > model_.max_calls_) {
+  const Limits& limits = model_.limits();
+  PORTENT_TRY(CheckOptions(call->input, limits));
+  if (++model_.calls_ > limits.max_queued) {
     --model_.calls_;
-    return Fail(Code::kBusy, "{} calls are already under way on this model; try again shortly", model_.max_calls_);
+    return Fail(Code::kBusy, "{} calls are already under way on this model; try again shortly", limits.max_queued);
   }
   ++model_.calls_ever_;
   const std::lock_guard lock(mutex_);
@@ -156,7 +157,7 @@ void ModelSession::Begin(std::shared_ptr<Call> call) {
   constexpr size_t kLongText = 32 * kKiB;
   call->has_turn = true;
   call->on_stop_while_waiting.reset();
-  size_t size = call->input.text.size();
+  size_t size = call->input.text.size() + GrammarSize(call->input);
   for (const Message& message : call->input.messages) size += kTurnBytes + message.content.size();
 
   Workers& workers = size < kLongText ? model_.short_texts_ : model_.long_texts_;

@@ -25,7 +25,11 @@ Result<Tokens> EncodeInput(const Tokenizer& tokenizer, const InputOptions& input
   return Tokens(taken.begin(), taken.end());
 }
 
-Result<void> CheckOptions(const InputOptions& options) {
+size_t GrammarSize(const InputOptions& options) {
+  return options.grammar ? options.grammar->size() : options.json_schema ? options.json_schema->size() : 0;
+}
+
+Result<void> CheckOptions(const InputOptions& options, const Limits& limits) {
   const auto refuse = [](std::string_view why) { return Fail(Code::kRejected, "{}", why); };
   if (!options.messages.empty()) {
     if (!options.text.empty()) return refuse("give text or messages, not both");
@@ -41,6 +45,10 @@ Result<void> CheckOptions(const InputOptions& options) {
   if (options.grammar && options.json_schema) return refuse("give grammar or json_schema, not both");
   if ((options.grammar || options.json_schema) && options.ignore_eos) {
     return refuse("a grammar ends the response, so it can't go with ignore_eos");
+  }
+  if (GrammarSize(options) > limits.max_grammar_bytes) {
+    return Fail(Code::kRejected, "{} has {} bytes, and may have {}; shorten it, or raise --max-grammar-kb",
+                options.grammar ? "the grammar" : "json_schema", GrammarSize(options), limits.max_grammar_bytes);
   }
   if (!std::isfinite(options.temperature) || options.temperature < 0) return refuse("temperature must be 0 or more");
   if (std::isnan(options.top_p) || options.top_p <= 0 || options.top_p > 1) {

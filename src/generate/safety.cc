@@ -20,7 +20,7 @@ Result<std::unique_ptr<SafetyClassifier>> SafetyClassifier::Load(std::unique_ptr
   classifier->engine_ = std::move(engine);
 
   Windows windows;
-  const Scores trial = PORTENT_TRY(classifier->Score("Hello.", windows, {}));
+  const Scores trial = PORTENT_TRY(classifier->Score("Hello.", windows, {Clock::now() + std::chrono::seconds(10)}));
   std::vector<std::string>& labels = model.head->labels;
   while (labels.size() < trial.size()) labels.push_back(fmt::format("LABEL_{}", labels.size()));
   return classifier;

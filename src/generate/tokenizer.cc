@@ -3,6 +3,25 @@
 #include "decoder/llama/model.h"
 
 namespace portent {
+namespace {
+
+// libllama finds most vocabularies' words with std::regex, which takes stack for each character of a match. So a
+// stretch of one word and the space before it is cut when it gets this long. Returns how much of `text` is safe.
+size_t SafeLength(std::string_view text) {
+  constexpr size_t kLongestStretch = 8192;
+  constexpr size_t kLongestControlToken = 128;
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  size_t start = 0;
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (is_space(text[at]) && !is_space(text[at - 1])) start = at;
+    if (at - start < kLongestStretch || (text[at] & 0xC0) == 0x80) continue;
+    const size_t opening = text.substr(at - kLongestControlToken, kLongestControlToken).find_last_of("<[");
+    return opening == std::string_view::npos ? at : at - kLongestControlToken + opening;
+  }
+  return text.size();
+}
+
+}  // namespace
 
 Result<Tokenizer> Tokenizer::Load(const std::filesystem::path& file) {
   Tokenizer tokenizer;
@@ -18,6 +37,17 @@ Result<Tokenizer> Tokenizer::Load(const std::filesystem::path& file) {
 }
 
 Result<Tokens> Tokenizer::Encode(std::string_view text, bool control_tokens) const {
+  if (llama_vocab_type(vocabulary_) != LLAMA_VOCAB_TYPE_BPE) return EncodeWhole(text, control_tokens);
+  Tokens tokens;
+  while (!text.empty()) {
+    const size_t length = SafeLength(text);
+    tokens.append_range(PORTENT_TRY(EncodeWhole(text.substr(0, length), control_tokens)));
+    text.remove_prefix(length);
+  }
+  return tokens;
+}
+
+Result<Tokens> Tokenizer::EncodeWhole(std::string_view text, bool control_tokens) const {
   Tokens tokens(text.size() + 8);
   const auto encode = [&] {
     return llama_tokenize(vocabulary_, text.data(), static_cast<int32_t>(text.size()), tokens.data(),

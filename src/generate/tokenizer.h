@@ -36,6 +36,8 @@ class Tokenizer {
   [[nodiscard]] const char* chat_template() const;  // Null if there is none.
 
  private:
+  [[nodiscard]] Result<Tokens> EncodeWhole(std::string_view text, bool control_tokens) const;
+
   std::shared_ptr<const llama_model> model_;
   const llama_vocab* vocabulary_ = nullptr;
   Tokens end_tokens_;

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "tensor/tensor_proto.h"
 
@@ -180,6 +181,26 @@ bool FiltersValues(const onnx::Node& node) {
   return std::ranges::contains(kFilters, node.op_type());
 }
 
+// Indices that ONNX Runtime is known to follow unchecked, and that a warm-up may well miss.
+std::string_view FindHazard(const onnx::Graph& graph) {
+  std::unordered_set<std::string_view> pooled;
+  for (const onnx::Node& node : graph.node()) {
+    if (node.op_type() == "MaxPool") pooled.insert(node.output().begin(), node.output().end());
+    if (node.op_type() == "MaxUnpool" && node.input_size() > 1 && !pooled.contains(node.input(1))) {
+      return "a MaxUnpool has indices that come from no MaxPool";
+    }
+    if (!node.op_type().starts_with("TreeEnsemble")) continue;
+    for (const onnx::Attribute& list : node.attribute()) {
+      const bool has_indices = list.name() == "nodes_featureids" || list.name() == "target_ids" ||
+                               list.name() == "class_ids" || list.name() == "leaf_targetids";
+      // Some exporters give a leaf the feature -1 or -2, which is never read.
+      const auto is_wild = [](int64_t index) { return index < -2 || index > INT32_MAX; };
+      if (has_indices && std::ranges::any_of(list.ints(), is_wild)) return "a tree has an index out of range";
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 GraphFacts StudyGraph(const std::filesystem::path& model, const std::vector<TensorSpec>& inputs) {
@@ -193,6 +214,7 @@ GraphFacts StudyGraph(const std::filesystem::path& model, const std::vector<Tens
       .filters_values = std::ranges::any_of(nodes, FiltersValues),
       .quantizes_whole_batch =
           std::ranges::any_of(nodes, [](const auto& node) { return node.op_type().starts_with("DynamicQuantize"); })};
+  facts.hazard = FindHazard(proto.graph());
   if (std::ranges::all_of(inputs, [](const TensorSpec& input) { return input.has_batch_axis && input.shape; })) {
     RowTracer tracer(proto.graph(), inputs);
     facts.independent_rows = std::ranges::all_of(nodes, [&](const onnx::Node& node) { return tracer.Trace(node); });

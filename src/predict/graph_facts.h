@@ -16,6 +16,7 @@ struct GraphFacts {
   bool filters_values = false;
   // It picks one scale for all the rows of a run, so a row would lose precision to a larger neighbour.
   bool quantizes_whole_batch = false;
+  std::string_view hazard{};  // Why it must not be run, if so.
 };
 
 GraphFacts StudyGraph(const std::filesystem::path& model, const std::vector<TensorSpec>& inputs);

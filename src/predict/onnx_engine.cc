@@ -1,17 +1,20 @@
 #include "predict/onnx_engine.h"
 
+#include <core/session/onnxruntime_run_options_config_keys.h>
 #include <core/session/onnxruntime_session_options_config_keys.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <fstream>
+#include <boost/scope/scope_exit.hpp>
+#include <mutex>
 #include <ranges>
 
-#include "base/files.h"
+#include "base/limits.h"
+#include "base/memory_budget.h"
 #include "base/workers.h"
 #include "predict/division_guard.h"
 #include "predict/graph_facts.h"
-#include "predict/onnx_external.h"
+#include "predict/onnx_files.h"
 #include "predict/onnx_values.h"
 
 namespace portent {
@@ -26,6 +29,26 @@ Ort::Env& Environment() {
       },
       nullptr);
   return environment;
+}
+
+Ort::MemoryInfo ArenaMemory() { return Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault); }
+
+// Only an arena of the environment's can have a cap. Each is withdrawn once its session has it, so none is shared.
+Ort::Session OpenSession(const std::filesystem::path& file, Ort::SessionOptions& options, size_t most_bytes) {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  const Ort::MemoryInfo memory = ArenaMemory();
+  constexpr int kDefault = -1;
+  Environment().CreateAndRegisterAllocator(memory, Ort::ArenaCfg(most_bytes, kDefault, kDefault, kDefault));
+  const boost::scope::scope_exit withdraw(
+      [&] { const Ort::Status ignored(Ort::GetApi().UnregisterAllocator(Environment(), memory)); });
+  options.AddConfigEntry(kOrtSessionOptionsConfigUseEnvAllocators, "1");
+  return {Environment(), file.c_str(), options};
+}
+
+std::string Explain(std::string_view failure) {
+  if (!failure.contains("is smaller than requested bytes")) return std::string(failure);
+  return "it needs more working memory than --max-run-mb allows; send less, or raise that";
 }
 
 bool MayBeBatched(const TensorSpec& spec) {
@@ -50,44 +73,12 @@ bool HasOpenBatch(const TensorSpec& spec) {
   return spec.has_batch_axis && !spec.optional && (!spec.shape || spec.shape->front() == kAnySize);
 }
 
-// ONNX Runtime would map these files, and one overwritten later would then change the answers, or crash us.
-struct ExternalWeights {
-  std::vector<std::string> names;
-  std::vector<Bytes> contents;
-
-  static Result<ExternalWeights> Read(const std::filesystem::path& model) {
-    ExternalWeights weights;
-    std::ifstream graph(model, std::ios::binary);
-    // If the graph can't be read, ONNX Runtime will say why.
-    for (const std::string& name : ExternalDataFiles(graph).value_or({})) {
-      const std::filesystem::path relative = std::filesystem::path(name).lexically_normal();
-      if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") {
-        return Fail(Code::kInvalid, "it keeps weights at {:?}, outside its folder", name);
-      }
-      weights.names.push_back(name);
-      weights.contents.push_back(PORTENT_TRY(ReadWholeFile(model.parent_path() / relative)));
-    }
-    return weights;
-  }
-
-  // The session makes its own copy.
-  void GiveTo(Ort::SessionOptions& options) {
-    const auto each = [&](auto part) {
-      return contents | std::views::transform(part) | std::ranges::to<std::vector>();
-    };
-    if (names.empty()) return;
-    options.AddExternalInitializersFromFilesInMemory(names, each([](Bytes& file) { return file.data(); }),
-                                                     each(&Bytes::size));
-  }
-};
-
 class OnnxEngine final : public Engine {
  public:
-  OnnxEngine(const std::filesystem::path& file, ExternalWeights weights, size_t threads, bool on_gpu)
-      : on_gpu_(on_gpu) {
-    Ort::Env& environment = Environment();  // First, since a provider logs as it is added.
+  OnnxEngine(OnnxFiles files, const EngineOptions& wanted, bool on_gpu) : on_gpu_(on_gpu) {
+    Environment();  // First, since a provider logs as it is added.
     Ort::SessionOptions options;
-    options.SetIntraOpNumThreads(static_cast<int>(threads));
+    options.SetIntraOpNumThreads(static_cast<int>(wanted.threads));
     // Its threads spin between operators but not between runs, when other models and the network need the cores.
     options.AddConfigEntry(kOrtSessionOptionsConfigForceSpinningStop, "1");
     if (on_gpu) {
@@ -95,10 +86,13 @@ class OnnxEngine final : public Engine {
       cuda.Update({{"use_tf32", "0"}});  // By default it rounds float32 operands to 10 bits.
       options.AppendExecutionProvider_CUDA_V2(*cuda);
     }
-    weights.GiveTo(options);
     guard_.WatchThreads(options);
     const DivisionGuard::Scope watching;  // Constants are folded as the model loads.
-    session_ = Ort::Session(environment, file.c_str(), options);
+    // The arena also holds the weights, perhaps widened from half floats, and then packed.
+    constexpr size_t kCopies = 4;
+    const size_t most_bytes = std::min(wanted.max_run_bytes, SIZE_MAX / 4) + kCopies * files.bytes();
+    session_ = OpenSession(files.Prepare(options), options, most_bytes);
+    if (wanted.max_run_bytes != SIZE_MAX && !on_gpu) roomy_arena_ = ArenaBytes() + 256 * kMiB;
     if (guard_.TakeFault()) throw std::runtime_error("it divides a constant by zero");
   }
 
@@ -110,6 +104,7 @@ class OnnxEngine final : public Engine {
       spec.has_batch_axis = spec.form == Form::kDense && MayBeBatched(spec);
     }
     facts_ = StudyGraph(file, signature_.inputs);
+    if (!facts_.hazard.empty()) return Fail(Code::kInvalid, "{}, which could crash ONNX Runtime", facts_.hazard);
     for (auto&& [i, name] : std::views::enumerate(session_.GetOutputNames())) {
       const DeclaredValue output = PORTENT_TRY(Declare(name, session_.GetOutputTypeInfo(i).GetConst()));
       signature_.outputs.emplace_back(output.spec).has_batch_axis = FollowsBatch(output, inputs, facts_);
@@ -129,12 +124,38 @@ class OnnxEngine final : public Engine {
 
   Result<Tensors> Run(const Tensors& inputs, const Patience* patience) override {
     const DivisionGuard::Scope watching;
+    const auto start = patience != nullptr ? Clock::now() : Clock::time_point();
     Result<Tensors> outputs = RunPatiently(inputs, patience);
+    if (patience != nullptr && roomy_arena_) GiveBackMemory(inputs, start);
     if (guard_.TakeFault()) return Fail(Code::kRejected, "an integer was divided by zero, or the quotient overflowed");
     return outputs;
   }
 
  private:
+  [[nodiscard]] size_t ArenaBytes() const {
+    const Ort::Allocator arena(session_, ArenaMemory());
+    return std::stoull(arena.GetStats().GetKeyValuePairs()["TotalAllocated"]);
+  }
+
+  // The arena keeps its peak unless a run asks it to shrink, which one that is stopped at once does too. It takes a
+  // while to fill again, so under a steady heavy load this is done seldom.
+  void GiveBackMemory(const Tensors& inputs, Clock::time_point start) {
+    constexpr auto kTooQuickToSwell = std::chrono::milliseconds(20);
+    constexpr auto kRest = std::chrono::seconds(20);
+    const auto now = Clock::now();
+    if (now - start > kTooQuickToSwell) is_swollen_ = ArenaBytes() > roomy_arena_;
+    if (!is_swollen_ || now < next_shrink_.load()) return;
+    is_swollen_ = false;
+    next_shrink_ = now + kRest;
+    Ort::RunOptions options;
+    options.AddConfigEntry(kOrtRunOptionsConfigEnableMemoryArenaShrinkage, "cpu:0").SetTerminate();
+    try {
+      std::ignore = Run(inputs, options);
+    } catch (const Ort::Exception& stopped) {
+      spdlog::debug("shrank an arena: {}", stopped.what());
+    }
+  }
+
   Result<Tensors> RunPatiently(const Tensors& inputs, const Patience* patience) {
     try {
       if (patience == nullptr) return Run(inputs, Ort::RunOptions(nullptr));
@@ -145,7 +166,7 @@ class OnnxEngine final : public Engine {
       return Run(inputs, options);
     } catch (const std::exception& error) {
       if (patience != nullptr) PORTENT_TRY(patience->Check());
-      return Fail(Code::kRejected, "{}", error.what());
+      return Fail(Code::kRejected, "{}", Explain(error.what()));
     }
   }
 
@@ -159,40 +180,45 @@ class OnnxEngine final : public Engine {
     }
     const std::vector<Ort::Value> results =
         session_.Run(options, names.data(), values.data(), values.size(), output_names_.data(), output_names_.size());
-    Tensors outputs;
-    outputs.reserve(results.size());
-    for (const auto& [value, spec] : std::views::zip(results, signature_.outputs)) {
-      outputs.push_back(FromOrt(value, spec));
-    }
-    return outputs;
+    return WithinBudget(Stage::kAnswering, [&] -> Result<Tensors> {
+      Tensors outputs;
+      outputs.reserve(results.size());
+      for (const auto& [value, spec] : std::views::zip(results, signature_.outputs)) {
+        outputs.push_back(FromOrt(value, spec));
+      }
+      return outputs;
+    });
   }
 
   DivisionGuard guard_;
   Ort::Session session_{nullptr};
   bool on_gpu_;
+  std::optional<size_t> roomy_arena_;  // The size past which it is made to shrink, if it ever is.
+  std::atomic<bool> is_swollen_ = false;
+  std::atomic<Clock::time_point> next_shrink_{};
   GraphFacts facts_;
   Signature signature_;
   std::vector<const char*> output_names_;
 };
 
-Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, size_t threads, bool on_gpu) {
+Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, const EngineOptions& options, bool on_gpu) {
   try {
-    auto engine = std::make_unique<OnnxEngine>(file, PORTENT_TRY(ExternalWeights::Read(file)), threads, on_gpu);
+    auto engine = std::make_unique<OnnxEngine>(PORTENT_TRY(OnnxFiles::Read(file)), options, on_gpu);
     PORTENT_TRY(engine->ReadSignature(file));
     return engine;
   } catch (const std::exception& error) {
-    return Fail(Code::kInvalid, "ONNX Runtime cannot load it: {}", error.what());
+    return Fail(Code::kInvalid, "ONNX Runtime cannot load it: {}", Explain(error.what()));
   }
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, size_t threads, Device device) {
-  if (device != Device::kCpu && std::ranges::contains(Ort::GetAvailableProviders(), "CUDAExecutionProvider")) {
-    auto engine = Load(file, threads, /*on_gpu=*/true);
-    if (engine || device == Device::kGpu) return engine;
+Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, const EngineOptions& options) {
+  if (options.device != Device::kCpu && std::ranges::contains(Ort::GetAvailableProviders(), "CUDAExecutionProvider")) {
+    auto engine = Load(file, options, /*on_gpu=*/true);
+    if (engine || options.device == Device::kGpu) return engine;
   }
-  return Load(file, threads, /*on_gpu=*/false);
+  return Load(file, options, /*on_gpu=*/false);
 }
 
 }  // namespace portent

@@ -8,8 +8,12 @@
 
 namespace portent {
 
-// Loads a model into ONNX Runtime, which spreads each run over `threads`. Unless the CPU is asked for, it runs on
-// CUDA if this build of ONNX Runtime has that provider.
-Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, size_t threads, Device device);
+struct EngineOptions {
+  size_t threads;        // That each run is spread over.
+  Device device;         // Unless the CPU is asked for, CUDA is used if this build of ONNX Runtime has that provider.
+  size_t max_run_bytes;  // Beside the weights.
+};
+
+Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, const EngineOptions& options);
 
 }  // namespace portent

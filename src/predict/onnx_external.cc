@@ -40,6 +40,7 @@ constexpr uint64_t kEntryKey = 1;
 constexpr uint64_t kEntryValue = 2;
 constexpr uint64_t kMaxEntryBytes = 4096;
 constexpr int kMaxDepth = 100;
+constexpr int kDepthInMainGraph = 3;  // Of an entry: the graph, an initializer, the entry.
 
 enum WireType { kVarint = 0, kFixed64 = 1, kSized = 2, kFixed32 = 5 };
 
@@ -68,11 +69,20 @@ class Walker {
       }
       position_ = next;
     }
-    if (entry[kEntryKey] == "location") locations.insert(entry[kEntryValue]);
+    if (entry[kEntryKey] != "location") return {};
+    locations.insert(entry[kEntryValue]);
+    has_nested = has_nested || depth > kDepthInMainGraph;
     return {};
   }
 
+  Result<void> WalkModel() {
+    const std::streamoff size = in_.seekg(0, std::ios::end).tellg();
+    in_.seekg(0);
+    return Walk(kModel, size, 0);
+  }
+
   std::set<std::string> locations;
+  bool has_nested = false;
 
  private:
   [[nodiscard]] std::unexpected<Error> Malformed() const {
@@ -114,10 +124,13 @@ class Walker {
 }  // namespace
 
 Result<std::set<std::string>> ExternalDataFiles(std::istream& model) {
-  const std::streamoff size = model.seekg(0, std::ios::end).tellg();
-  Walker walker(model.seekg(0));
-  PORTENT_TRY(walker.Walk(kModel, size, 0));
-  return std::move(walker.locations);
+  Walker walker(model);
+  return walker.WalkModel().transform([&] { return std::move(walker.locations); });
+}
+
+Result<bool> HasNestedExternalData(std::istream& model) {
+  Walker walker(model);
+  return walker.WalkModel().transform([&] { return walker.has_nested; });
 }
 
 }  // namespace portent

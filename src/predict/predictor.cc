@@ -44,17 +44,22 @@ Result<Batches> Predictor::RunHere(Batches inputs) {
   return outputs;
 }
 
-Result<void> Predictor::Submit(Batches inputs, Patience patience, Done&& done) {
+Result<Predictor::Ticket> Predictor::Admit() {
+  const size_t ahead = waiting_++;
+  Ticket ticket(&waiting_);
+  const Clock::duration wait = usual_cost_.load() * static_cast<int64_t>(ahead);
+  if (ahead < options_.max_queued && wait <= options_.max_wait) return ticket;
+  return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", ahead);
+}
+
+void Predictor::Submit(Ticket ticket, Batches inputs, Patience patience, Done done, Clock::duration decoding) {
   const size_t elements = CountElements(inputs) + inputs.size();
   const bool is_texts = AreTexts(inputs);
 
   const std::lock_guard lock(mutex_);
-  if (queue_.size() >= options_.max_queued) {
-    return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", queue_.size());
-  }
-  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done), Clock::now(), is_texts});
+  queue_.push_back({std::move(inputs), elements, std::move(patience), std::move(done), Clock::now(), is_texts,
+                    /*is_lone=*/false, std::move(ticket), decoding});
   if (!std::exchange(draining_, true)) Schedule(elements);
-  return {};
 }
 
 void Predictor::Schedule(size_t elements) {
@@ -82,26 +87,57 @@ std::pair<size_t, size_t> Predictor::NextGroup() const {
   return count > 0 ? std::pair(count, elements) : std::pair(size_t{1}, queue_[0].elements);
 }
 
+std::vector<Predictor::Request> Predictor::TakeFront(size_t count) {
+  const auto end = queue_.begin() + static_cast<ptrdiff_t>(count);
+  std::vector<Request> taken(std::move_iterator(queue_.begin()), std::move_iterator(end));
+  queue_.erase(queue_.begin(), end);
+  for (Request& request : taken) request.ticket.reset();
+  return taken;
+}
+
 // Runs one group, then goes to the back of the line, so that the nearby thread's other work gets its turn.
 void Predictor::Drain(bool nearby) {
   std::unique_lock lock(mutex_);
-  const auto [count, elements] = NextGroup();
-  if (nearby && elements >= quick_below_) return Schedule(elements);
-  const auto end = queue_.begin() + static_cast<ptrdiff_t>(count);
-  std::vector<Request> group(std::move_iterator(queue_.begin()), std::move_iterator(end));
-  queue_.erase(queue_.begin(), end);
-  lock.unlock();
+  const auto start = Clock::now();
+  const auto is_wanted = [&](const Request& request) { return request.patience.Check(start).has_value(); };
+  if (const size_t abandoned = std::ranges::find_if(queue_, is_wanted) - queue_.begin(); abandoned > 0) {
+    std::vector<Request> dropped = TakeFront(abandoned);
+    // When callers give up waiting, the oldest left would do so during its run, and so on until nobody is answered.
+    if (queue_.size() > 1) {
+      queue_.push_front(std::move(queue_.back()));
+      queue_.pop_back();
+    }
+    lock.unlock();
+    for (Request& request : dropped) request.done(std::unexpected(request.patience.Check(start).error()));
+  } else {
+    const auto [count, elements] = NextGroup();
+    if (nearby && elements >= quick_below_) return Schedule(elements);
+    std::vector<Request> group = TakeFront(count);
+    lock.unlock();
+    Serve(group, nearby);
+    LearnCost(group, Clock::now() - start);
+  }
 
+  lock.lock();
+  draining_ = !queue_.empty();
+  draining_ ? Schedule(NextGroup().second) : drained_.notify_all();
+}
+
+void Predictor::Serve(std::vector<Request>& group, bool nearby) {
   if (group[0].is_texts) {
     RunTexts(group);
   } else if (group.size() == 1 || !RunShared(group)) {
     for (Request& request : group) request.done(RunAlone(request, nearby));
   }
-  group.clear();
+}
 
-  lock.lock();
-  draining_ = !queue_.empty();
-  draining_ ? Schedule(NextGroup().second) : drained_.notify_all();
+// The dearest is left out of the mean, or one huge request would have the small ones after it refused.
+void Predictor::LearnCost(std::span<const Request> served, Clock::duration took) {
+  for (const Request& request : served) took += request.decoding / static_cast<int64_t>(options_.codec_threads);
+  std::ranges::shift_right(recent_costs_, 1);
+  recent_costs_[0] = took / std::ssize(served);
+  const Clock::duration sum = std::ranges::fold_left(recent_costs_, Clock::duration(), std::plus());
+  usual_cost_ = (sum - std::ranges::max(recent_costs_)) / (std::ssize(recent_costs_) - 1);
 }
 
 // Returns false, with nothing answered, if the run fails: one caller's fault must not become everyone's.

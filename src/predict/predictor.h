@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -23,12 +24,19 @@ class Predictor {
 
   struct Options {
     size_t max_queued = 1024;
+    Clock::duration max_wait = Clock::duration::max();  // That a newcomer is expected to have.
     // Posts to the thread that reads requests. A run known to take microseconds goes there, since handing it to
     // another thread would cost more than doing it. It must run what it is given while the Predictor lives.
     std::function<void(Task)> post_nearby{};
     size_t codec_threads = 1;
     std::shared_ptr<ModelMetrics> metrics{};
   };
+
+  // A place in the queue. It must not outlive the Predictor.
+  struct CountDown {
+    void operator()(std::atomic<size_t>* waiting) const { --*waiting; }
+  };
+  using Ticket = std::unique_ptr<std::atomic<size_t>, CountDown>;
 
   Predictor(std::unique_ptr<Engine> engine, Pipeline pipeline, Options options);
   // Waits for the requests under way.
@@ -40,12 +48,17 @@ class Predictor {
   [[nodiscard]] Workers& codecs() { return codecs_; }
 
   [[nodiscard]] bool IsOnGpu() const { return engine_->IsOnGpu(); }
+  // Whether its cost depends only on sizes, and small inputs have been seen to take microseconds.
+  [[nodiscard]] bool IsQuick() const { return quick_below_ > 0; }
   [[nodiscard]] bool shares_runs() const { return shares_runs_; }
   [[nodiscard]] bool pads_texts() const { return pads_texts_; }
 
-  // On success `done` runs exactly once, even after a stop or a missed deadline, with the instances in order.
-  // On failure (kBusy when the queue is full) it is left untouched.
-  [[nodiscard]] Result<void> Submit(Batches inputs, Patience patience, Done&& done);
+  // Ask before decoding a request, so that a refusal costs nothing. kBusy if the queue is too long or too slow.
+  Result<Ticket> Admit();
+
+  // `done` runs exactly once, even after a stop or a missed deadline, with the instances in order. `decoding` is how
+  // long the inputs took on `codecs()`.
+  void Submit(Ticket ticket, Batches inputs, Patience patience, Done done, Clock::duration decoding = {});
 
   // Runs on the caller's thread, past the queue. Any number of threads may do so if the engine computes on one, and
   // nothing is submitted.
@@ -60,12 +73,17 @@ class Predictor {
     Clock::time_point queued;
     bool is_texts;
     bool is_lone = false;  // An error need not say which instance failed.
+    Ticket ticket{};
+    Clock::duration decoding{};
   };
 
   [[nodiscard]] bool AreTexts(const Batches& inputs) const;
   void Schedule(size_t elements);
   void Drain(bool nearby);
   [[nodiscard]] std::pair<size_t, size_t> NextGroup() const;
+  std::vector<Request> TakeFront(size_t count);
+  void Serve(std::vector<Request>& group, bool nearby);
+  void LearnCost(std::span<const Request> served, Clock::duration took);
   bool RunShared(std::vector<Request>& group);
   void RunTexts(std::vector<Request>& group);
   Result<Batches> RunAlone(const Request& request, bool nearby);
@@ -78,6 +96,10 @@ class Predictor {
   const Options options_;
   const bool shares_runs_;
   const bool pads_texts_;
+
+  std::atomic<size_t> waiting_ = 0;  // Tickets.
+  std::atomic<Clock::duration> usual_cost_{};
+  std::array<Clock::duration, 8> recent_costs_{};
 
   std::mutex mutex_;
   std::condition_variable drained_;

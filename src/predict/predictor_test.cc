@@ -48,21 +48,24 @@ class PredictorTest : public testing::Test {
     auto owned = std::make_unique<FakeEngine>();
     engine = owned.get();
     engine->drift = drift;
-    predictor.emplace(std::move(owned), Pipeline{engine->signature()}, Predictor::Options{max_queued});
+    predictor.emplace(std::move(owned), Pipeline{engine->signature()},
+                      Predictor::Options{max_queued, std::chrono::hours(1)});
     Submit(kWaits);
     engine->waiting.acquire();
     engine->runs.clear();
   }
 
-  std::future<Result<float>> Submit(float value, Patience patience = {}) {
+  std::future<Result<float>> Submit(float value, Patience patience = {}, Clock::duration decoding = {}) {
     Tensor row{.shape = {1}};
     row.Append(value);
     auto answer = std::make_shared<std::promise<Result<float>>>();
     const auto done = [answer](const Result<Batches>& outputs) {
       answer->set_value(outputs.transform([](const Batches& all) { return all[0].tensors[0].elements<float>()[0]; }));
     };
-    if (auto queued = predictor->Submit({{{row}, 1}}, std::move(patience), done); !queued) {
-      done(std::unexpected(queued.error()));
+    if (auto ticket = predictor->Admit()) {
+      predictor->Submit(*std::move(ticket), {{{row}, 1}}, std::move(patience), done, decoding);
+    } else {
+      done(std::unexpected(ticket.error()));
     }
     return answer->get_future();
   }
@@ -106,6 +109,35 @@ TEST_F(PredictorTest, AFullQueueRefusesAndUnwantedRequestsNeverRun) {
   EXPECT_EQ(cancelled.get().error().code, Code::kCancelled);
   EXPECT_EQ(late.get().error().code, Code::kTimedOut);
   EXPECT_THAT(engine->runs, testing::IsEmpty());
+}
+
+TEST_F(PredictorTest, OnceCallersGiveUpWaitingTheNewestGoesFirst) {
+  StartBusy(/*drift=*/0.5F);
+  const auto late = Submit(1, {.deadline = Clock::now()});
+  const auto older = Submit(2);
+  const auto newest = Submit(kWaits);
+  engine->go.release();
+  engine->waiting.acquire();
+  EXPECT_EQ(older.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  engine->go.release();
+  older.wait();
+}
+
+TEST_F(PredictorTest, AQueueThatWouldTakeTooLongRefusesUnlessOneRequestWasToBlame) {
+  StartBusy(/*drift=*/0.5F);
+  const auto hold_after = [&](std::initializer_list<std::chrono::hours> costs) {
+    for (const auto cost : costs) Submit(1, {}, cost);
+    Submit(kWaits);
+    engine->go.release();
+    engine->waiting.acquire();
+  };
+  constexpr std::chrono::hours kDear(10);
+  hold_after({kDear});
+  EXPECT_TRUE(predictor->Admit().and_then([&](auto /*first*/) { return predictor->Admit(); }).has_value());
+  hold_after({kDear, kDear});
+  EXPECT_FALSE(predictor->Admit().and_then([&](auto /*first*/) { return predictor->Admit(); }).has_value());
+  EXPECT_TRUE(predictor->Admit().has_value());
+  engine->go.release();
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using Failure = boost::system::error_code;
 constexpr size_t kFirstInputSize = 4 * kKiB;
 constexpr size_t kLargestCopiedBody = 8 * kKiB;
 constexpr size_t kLargestBacklog = 16 * kKiB;
-constexpr size_t kAlwaysAdmittedBody = 64 * kKiB;  // So that large uploads can't lock small requests out.
+constexpr size_t kLargestUnscreenedBody = 64 * kKiB;
 
 }  // namespace
 
@@ -86,10 +86,7 @@ Connection::Connection(Socket socket, Connections& shared)
   shared_.open.insert(this);
 }
 
-Connection::~Connection() {
-  ChargeFor(0);
-  shared_.open.erase(this);
-}
+Connection::~Connection() { shared_.open.erase(this); }
 
 void Connection::Start() {
   if (shared_.open.size() > shared_.limits.max_connections) {
@@ -108,7 +105,9 @@ void Connection::OnEndOfInput() {
 
 void Connection::CloseIfStalled() {
   // A read misses an end of input that came with the request's last bytes, or behind a full buffer.
-  if (state_ == State::kAnswering && channel_.HasInputEnded()) OnEndOfInput();
+  // Asking once, after a whole interval with nothing to read, keeps idle connections cheap.
+  const bool has_just_gone_quiet = ++quiet_sweeps_ == 2;
+  if ((state_ == State::kAnswering || has_just_gone_quiet) && channel_.HasInputEnded()) OnEndOfInput();
   const bool waiting_for_client = state_ != State::kAnswering || writing_;
   if (!waiting_for_client || shared_.now - last_progress_ <= shared_.limits.io_timeout) return;
   if (state_ != State::kReading || (parser_.request().method.empty() && parsed_ == received_)) return Close();
@@ -142,7 +141,10 @@ void Connection::Read() {
   reading_ = true;
   channel_.Read(room, [this, self = shared_from_this(), into_body = !body.empty()](Failure failure, size_t count) {
     reading_ = false;
+    quiet_sweeps_ = 0;
     if (failure) return failure == asio::error::eof ? OnEndOfInput() : Close();
+    // Headers must arrive within one timeout, however they trickle.
+    if (state_ == State::kReading && parser_.has_header()) CreditProgress(count);
     if (into_body) {
       parser_.CommitBody(count);
     } else {
@@ -154,16 +156,13 @@ void Connection::Read() {
 
 void Connection::Parse() {
   if (state_ != State::kReading) return Read();
+  const bool had_header = parser_.has_header();
   const auto used = parser_.Feed({input_.data() + parsed_, received_ - parsed_});
   parsed_ += used.value_or(0);
-  ChargeFor(parser_.request().body.size());
-  // Headers must arrive within one timeout, however they trickle. A body need only keep coming.
-  if (parser_.has_header()) last_progress_ = shared_.now;
+  if (parser_.has_header() && !had_header) last_progress_ = shared_.now;
 
   if (!used) {
     Refuse(used.error());
-  } else if (charged_ > kAlwaysAdmittedBody && shared_.buffered_bytes > shared_.limits.max_buffered_bytes) {
-    Refuse({429, {Code::kBusy, "too many large requests are under way; try again shortly"}});
   } else if (parser_.done()) {
     Dispatch();
   } else if (parser_.has_header() && !std::exchange(screened_, true)) {
@@ -174,7 +173,7 @@ void Connection::Parse() {
 
 void Connection::AwaitBody() {
   // Refusing here ends the connection, so a small body is let in and refused as usual.
-  if (parser_.may_exceed(kAlwaysAdmittedBody)) {
+  if (parser_.may_exceed(kLargestUnscreenedBody)) {
     const Result<void> admitted = shared_.handler->Screen(parser_.request());
     if (!admitted) return Refuse({ToWire(admitted.error().code).http, admitted.error()});
   }
@@ -200,14 +199,14 @@ void Connection::Refuse(const Refusal& refusal) {
   Send(std::move(response), {});
 }
 
-void Connection::ChargeFor(size_t body_bytes) {
-  shared_.buffered_bytes += body_bytes - std::exchange(charged_, body_bytes);
+// Each byte buys a millisecond, so a client that moves less than 1 kB a second runs out of time in the end.
+void Connection::CreditProgress(size_t bytes) {
+  last_progress_ = std::min(shared_.now, last_progress_ + std::chrono::milliseconds(static_cast<int64_t>(bytes)));
 }
 
 void Connection::Send(HttpResponse response, std::string_view more_headers) {
   state_ = State::kFlushing;
   WriteHead(response, more_headers, framing_, queued_);
-  ChargeFor(response.body.size());
   Write(framing_.head_only ? Bytes() : std::move(response.body));
 }
 
@@ -232,7 +231,7 @@ void Connection::WriteRest() {
   const auto advance = [this](Failure failure, size_t count) {
     if (failure && failure != asio::error::would_block) return Close();
     written_ += count;
-    if (count > 0) last_progress_ = shared_.now;
+    CreditProgress(count);
     if (written_ == output_[0].size() + output_[1].size()) return Written();
     writing_ = true;
     WriteRest();
@@ -256,7 +255,8 @@ void Connection::Written() {
   if (!queued_.empty()) return Write();
   if (state_ != State::kFlushing) return;
 
-  ChargeFor(0);
+  last_progress_ = shared_.now;
+  quiet_sweeps_ = 0;
   if (draining_) return Close();
   state_ = framing_.keep_alive ? State::kReading : State::kLingering;
   if (state_ == State::kLingering) {

@@ -19,7 +19,6 @@ struct Connections {
   const TlsContext* tls;  // Null for plain HTTP.
   HttpHandler* handler = nullptr;
   std::unordered_set<Connection*> open;
-  size_t buffered_bytes = 0;
   Clock::time_point now = Clock::now();  // As of the last sweep for timeouts.
 };
 
@@ -52,7 +51,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void AwaitBody();
   void Dispatch();
   void Refuse(const Refusal& refusal);
-  void ChargeFor(size_t body_bytes);
+  void CreditProgress(size_t bytes);
 
   void Send(HttpResponse response, std::string_view more_headers);
   void Write(Bytes body = {});
@@ -71,7 +70,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t received_ = 0;
   bool reading_ = false;
   bool screened_ = false;
-  size_t charged_ = 0;  // Our part of Connections::buffered_bytes.
+  size_t quiet_sweeps_ = 0;  // Since the last read or answer.
 
   Framing framing_;
   bool draining_ = false;

@@ -19,6 +19,7 @@ using Failure = boost::system::error_code;
 
 constexpr auto kSweepInterval = std::chrono::milliseconds(250);
 constexpr auto kSweepIntervalWhenStopping = std::chrono::milliseconds(5);
+constexpr auto kTimeToCancel = std::chrono::seconds(3);
 
 // Only one thread touches sockets. After a short read there is nothing more, so no system call need say so.
 constexpr const char* kAsioSettings =
@@ -77,7 +78,7 @@ class AsioServer final : public HttpServer {
 
   void Post(Task task) override { asio::post(io_, std::move(task)); }
 
-  void Run(HttpHandler& handler, std::function<bool(bool)> drain_others) override {
+  bool Run(HttpHandler& handler, std::function<bool(bool)> drain_others) override {
     drain_others_ = std::move(drain_others);
     connections_.handler = &handler;
     Accept();
@@ -90,6 +91,7 @@ class AsioServer final : public HttpServer {
       if (!woken) io_.run_one();
       eagerness.Learn(woken || Clock::now() - idle_since < kShortPause);
     }
+    return !is_stuck_;
   }
 
  private:
@@ -114,6 +116,8 @@ class AsioServer final : public HttpServer {
     const bool time_is_up = stop_by_ && connections_.now >= *stop_by_;
     ForEachConnection(time_is_up ? &Connection::Close : &Connection::CloseIfStalled);
     if (stop_by_ && drain_others_(time_is_up) && connections_.open.empty()) return signals_.cancel();
+    is_stuck_ = stop_by_ && connections_.now >= *stop_by_ + kTimeToCancel;
+    if (is_stuck_) return io_.stop();
     if (!stop_by_ && !accepting_) Accept();
     sweep_.expires_after(stop_by_ ? kSweepIntervalWhenStopping : kSweepInterval);
     sweep_.async_wait([this](Failure /*cancelled*/) { Sweep(); });
@@ -139,6 +143,7 @@ class AsioServer final : public HttpServer {
   asio::signal_set signals_{io_, SIGINT, SIGTERM};
   std::function<bool(bool)> drain_others_;
   bool accepting_ = false;
+  bool is_stuck_ = false;
   std::optional<Clock::time_point> stop_by_;
 };
 

@@ -29,7 +29,8 @@ class HttpServer {
   // Serves until SIGINT or SIGTERM. Requests under way then get Limits::shutdown_grace to finish, or until a second
   // signal, and it returns once the handler has let go of every exchange.
   // Meanwhile it keeps calling `drain_others(time_is_up)`, and stays until that says there is no other work.
-  virtual void Run(HttpHandler& handler, std::function<bool(bool)> drain_others) = 0;
+  // Returns false if some work would not stop. The process must then exit without destroying anything.
+  virtual bool Run(HttpHandler& handler, std::function<bool(bool)> drain_others) = 0;
 };
 
 }  // namespace portent

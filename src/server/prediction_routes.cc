@@ -1,5 +1,6 @@
 #include <charconv>
 
+#include "base/memory_budget.h"
 #include "formats/cloud_ml.h"
 #include "formats/edge.h"
 #include "formats/errors.h"
@@ -49,7 +50,10 @@ Result<void> Infer(Call& call) {
     }
     if (coding == Coding::kIdentity) return answer.Send(std::move(response));
     compressors.Post([answer, coding, response = std::move(response)] mutable {
-      response.body = Deflate(response.body.view(), coding);
+      Result<Bytes> deflated =
+          WithinBudget(Stage::kAnswering, [&] { return Result<Bytes>(Deflate(response.body.view(), coding)); });
+      if (!deflated) return answer(std::move(deflated));
+      response.body = *std::move(deflated);
       response.headers += fmt::format("Content-Encoding: {}\r\n", coding == Coding::kGzip ? "gzip" : "deflate");
       answer.Send(std::move(response));
     });

@@ -2,7 +2,9 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
+#include "base/memory_budget.h"
 #include "base/text.h"
+#include "formats/errors.h"
 
 namespace portent {
 namespace {
@@ -11,7 +13,7 @@ namespace beast = boost::beast;
 namespace http = beast::http;
 
 std::optional<Coding> CodingNamed(std::string_view name) {
-  if (beast::iequals(name, "gzip")) return Coding::kGzip;
+  if (beast::iequals(name, "gzip") || beast::iequals(name, "x-gzip")) return Coding::kGzip;
   if (beast::iequals(name, "deflate")) return Coding::kDeflate;
   return beast::iequals(name, "identity") ? std::optional(Coding::kIdentity) : std::nullopt;
 }
@@ -41,6 +43,7 @@ class RequestParser::Message final : public http::basic_parser<true> {
   HttpRequest request;
   std::optional<Refusal> refusal;
   size_t body_left = 0;  // Of a body with a Content-Length, which Beast never sees.
+  size_t room = 0;       // How much of that has memory.
   bool expects_continue = false;
   bool is_http_1_0 = false;
 
@@ -113,13 +116,31 @@ RequestParser::RequestParser(const Limits& limits) : limits_(limits), message_(s
 RequestParser::~RequestParser() = default;
 
 std::expected<size_t, Refusal> RequestParser::Feed(std::string_view input) {
+  const Result<size_t> used = WithinBudget(Stage::kReceiving, [&] { return Result<size_t>(Parse(input)); });
+  if (!used) return std::unexpected(Refusal{ToWire(used.error().code).http, used.error()});
+  if (message_->refusal) return std::unexpected(*message_->refusal);
+  return *used;
+}
+
+// A declared length gets its memory as the bytes come, so that headers alone can't use up the budget.
+void RequestParser::MakeRoom() {
+  constexpr size_t kFirstRoom = 128 * kKiB;
+  constexpr size_t kGrowth = 31;
+  Message& message = *message_;
+  if (message.room > 0 || message.body_left == 0) return;
+  message.room = std::min(message.body_left, std::max(kFirstRoom, kGrowth * message.request.body.size()));
+  message.request.body.Reserve(message.room);
+}
+
+size_t RequestParser::Parse(std::string_view input) {
   Message& message = *message_;
   // Some clients put a line break after a body.
   size_t used = message.got_some() ? 0 : std::min(input.find_first_not_of("\r\n"), input.size());
   while (used < input.size() && !done()) {
     const std::string_view rest = input.substr(used);
     if (message.body_left > 0) {
-      const size_t count = rest.copy(BodyRoom().data(), message.body_left);
+      MakeRoom();
+      const size_t count = rest.copy(BodyRoom().data(), message.room);
       CommitBody(count);
       used += count;
       continue;
@@ -134,20 +155,22 @@ std::expected<size_t, Refusal> RequestParser::Feed(std::string_view input) {
     } else if (has_header() && !message.chunked() && message.Fits(message.content_length().value_or(0))) {
       message.body_left = message.content_length().value_or(0);
     }
-    if (message.refusal) return std::unexpected(*message.refusal);
+    if (message.refusal) return used;
     if (waiting) break;
   }
+  MakeRoom();
   return used;
 }
 
 std::span<char> RequestParser::BodyRoom() {
-  if (message_->body_left == 0) return {};
-  return {message_->request.body.Reserve(message_->body_left), message_->body_left};
+  Bytes& body = message_->request.body;
+  return {body.data() + body.size(), message_->room};
 }
 
 void RequestParser::CommitBody(size_t count) {
   message_->request.body.Commit(count);
   message_->body_left -= count;
+  message_->room -= count;
 }
 
 bool RequestParser::has_header() const { return message_->is_header_done(); }
@@ -158,7 +181,7 @@ bool RequestParser::may_exceed(size_t body_bytes) const {
   return message_->content_length().value_or(SIZE_MAX) > body_bytes;
 }
 bool RequestParser::expects_continue() const { return has_header() && message_->expects_continue; }
-bool RequestParser::keep_alive() const { return message_->keep_alive(); }
+bool RequestParser::keep_alive() const { return message_->keep_alive() && !(is_http_1_0() && message_->chunked()); }
 bool RequestParser::is_http_1_0() const { return message_->is_http_1_0; }
 const HttpRequest& RequestParser::request() const { return message_->request; }
 

@@ -41,6 +41,10 @@ class RequestParser {
 
  private:
   class Message;
+
+  size_t Parse(std::string_view input);
+  void MakeRoom();
+
   const Limits& limits_;
   std::unique_ptr<Message> message_;
 };

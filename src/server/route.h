@@ -22,7 +22,7 @@ class Answer {
   [[nodiscard]] Visit& visit() const { return state_->visit; }
   [[nodiscard]] Exchange& exchange() const { return *state_->exchange; }
   // Keeps `held` until the request is over.
-  void Hold(std::shared_ptr<void> held) const { state_->held = std::move(held); }
+  void Hold(Charge held) const { state_->held = std::move(held); }
 
   // A JSON body, or an error.
   void operator()(Result<Bytes> body) const;
@@ -41,7 +41,7 @@ class Answer {
     Dialect dialect;
     const Monitor& monitor;
     Visit visit;
-    std::shared_ptr<void> held;
+    Charge held;
   };
   std::shared_ptr<State> state_;
 };

@@ -5,6 +5,7 @@
 #include <boost/url/decode_view.hpp>
 #include <boost/url/pct_string_view.hpp>
 
+#include "base/memory_budget.h"
 #include "base/text.h"
 
 namespace portent {
@@ -62,6 +63,13 @@ std::string CommonHeaders(const HttpRequest& request, const Visit& visit, bool f
                            *request.origin);
   }
   return headers;
+}
+
+// A route that leaves the body has copied what it needs, and the copy is charged for as long as the request lasts.
+Result<void> Follow(const Route& route, Call& call) {
+  Result<void> served = route.serve(call);
+  call.answer.Hold(call.request.body.TakeCharge());
+  return served;
 }
 
 }  // namespace
@@ -153,7 +161,7 @@ Result<void> Router::Serve(Call& call) {
   } else if (request.compressed && !request.body.empty() && route->access != Access::kAnyone) {
     compressors_.Post([this, route, call = std::move(call)] mutable { InflateAndServe(*route, std::move(call)); });
   } else {
-    return route->serve(call);
+    return Follow(*route, call);
   }
   return {};
 }
@@ -162,15 +170,9 @@ void Router::InflateAndServe(const Route& route, Call call) {
   const Limits& limits = service_.limits();
   const auto serve = [&] -> Result<void> {
     PORTENT_TRY(Patience{.stop = call.visit().stop}.Check());
-    if (*inflated_bytes_ > limits.max_buffered_bytes) {
-      return Fail(Code::kBusy, "too many large compressed requests are under way; try again shortly");
-    }
-    call.request.body = PORTENT_TRY(Inflate(call.request.body.view(), limits.max_body_bytes));
-    const size_t size = call.request.body.size();
-    *inflated_bytes_ += size;
-    call.answer.Hold(
-        std::shared_ptr<void>(nullptr, [total = inflated_bytes_, size](void* /*nothing*/) { *total -= size; }));
-    return route.serve(call);
+    call.request.body = PORTENT_TRY(
+        WithinBudget(Stage::kReceiving, [&] { return Inflate(call.request.body.view(), limits.max_body_bytes); }));
+    return Follow(route, call);
   };
   if (Result<void> served = serve(); !served) call.answer(std::unexpected(std::move(served).error()));
 }

@@ -44,7 +44,6 @@ class Router final : public HttpHandler {
   const std::string vertex_model_;
   std::vector<Entry> entries_;
   RouteCounts& unrouted_;
-  std::shared_ptr<std::atomic<size_t>> inflated_bytes_ = std::make_shared<std::atomic<size_t>>();
   Workers compressors_{2};
 };
 

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "base/log.h"
+#include "base/memory_budget.h"
 #include "formats/errors.h"
 
 namespace portent {
@@ -136,6 +137,10 @@ Result<std::string> Monitor::Report(std::span<const ModelStatus> models) const {
   for (const ModelFamily& family : kModelFamilies) families.push_back(CollectFamily(family, models));
   const std::lock_guard lock(mutex_);
   families.push_back(CollectRequests(routes_));
+  families.push_back({"portent_buffered_bytes",
+                      "Memory that requests hold, out of --max-buffered-mb.",
+                      Gauge,
+                      {{.gauge = {static_cast<double>(MemoryBudgetInUse())}}}});
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -2,8 +2,6 @@
 
 #include <spdlog/spdlog.h>
 
-#include <condition_variable>
-
 #include "base/folders.h"
 #include "service/status_documents.h"
 
@@ -59,14 +57,10 @@ bool Service::LoadModels(const std::stop_token& stop) {
 
 void Service::Watch(const std::stop_token& stop) {
   const std::jthread runner([&] { jobs_.Run(stop); });
-  std::mutex mutex;
-  std::condition_variable_any sleeper;
-  std::unique_lock lock(mutex);
   bool readable = false;
   // A folder that is slow to list is looked at less often, so that looking never takes much of a core.
   constexpr int kRestPerLook = 50;
-  for (Clock::duration rest = kLookInterval;
-       !sleeper.wait_for(lock, stop, rest, [&] { return stop.stop_requested(); });) {
+  for (Clock::duration rest = kLookInterval; Rest(rest, stop);) {
     const auto start = Clock::now();
     const Result<void> looked = folder_.Look();
     rest = std::clamp(kRestPerLook * (Clock::now() - start), kLookInterval, 10 * kLookInterval);

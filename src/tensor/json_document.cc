@@ -115,6 +115,7 @@ Result<void> SkipValue(json::value value, const Limits& limits) { return Skip(va
 Result<void> ReadJsonObject(const Bytes& body, const Limits& limits,
                             const std::function<Result<void>(json::object&)>& read) {
   if (body.empty()) return Fail(Code::kInvalid, "the body is empty; send a JSON object");
+  const Charge index(sizeof(uint32_t) * body.size());  // The parser notes where each token is, and any byte may be one.
   thread_local json::parser reused;
   std::optional<json::parser> own;
   json::parser& parser = body.size() <= kLargestReusedBody ? reused : own.emplace();

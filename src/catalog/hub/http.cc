@@ -1,15 +1,18 @@
 #include "catalog/hub/http.h"
 
 #include <curl/curl.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 #include <cstdlib>
 #include <optional>
 #include <ranges>
-#include <thread>
 #include <utility>
+
+#include "base/workers.h"
 
 namespace portent {
 namespace {
@@ -32,6 +35,18 @@ long Status(CURL* curl) {
   long status = 0;
   curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
   return status;
+}
+
+// The hub says it as in RateLimit: "api";r=0;t=55, and others as Retry-After.
+std::chrono::seconds AskedWait(CURL* curl) {
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  constexpr std::string_view kNoneLeft = "r=0;t=";
+  const std::string_view limit = Header(curl, "RateLimit");
+  if (const size_t at = limit.find(kNoneLeft); at != std::string_view::npos && Status(curl) == 429) {
+    std::from_chars(limit.begin() + at + kNoneLeft.size(), limit.end(), seconds);
+  }
+  return std::chrono::seconds(std::max<curl_off_t>(seconds, 0));
 }
 
 Result<uint64_t> BodyStart(CURL* curl) {
@@ -71,6 +86,9 @@ int IsStopped(void* stop, curl_off_t /*to_get*/, curl_off_t /*got*/, curl_off_t 
 
 std::unexpected<Error> Refusal(CURL* curl, const std::string& url, bool has_token) {
   const long status = Status(curl);
+  if (long proxy = 0; status == 0 && curl_easy_getinfo(curl, CURLINFO_HTTP_CONNECTCODE, &proxy) == CURLE_OK) {
+    return Fail(Code::kUnavailable, "the proxy answered HTTP {} for {:?}; check https_proxy and no_proxy", proxy, url);
+  }
   std::string what = fmt::format("HTTP {} for {:?}", status, url);
   if (const auto reason = Header(curl, "X-Error-Message"); !reason.empty()) what += fmt::format(" ({:?})", reason);
   // The hub answers a stranger with 401 whether a repository is private or does not exist.
@@ -116,6 +134,8 @@ std::unexpected<Error> NetworkFault(CURLcode code, std::string_view detail, cons
 
 Result<HubSettings> HubSettings::FromEnvironment() {
   HubSettings settings{.token = Variable("HF_TOKEN"), .ca_file = Variable("CURL_CA_BUNDLE")};
+  const std::string offline = boost::to_lower_copy(Variable("HF_HUB_OFFLINE"));
+  settings.offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true";
   if (settings.ca_file.empty()) settings.ca_file = Variable("SSL_CERT_FILE");
   if (const std::string endpoint = Variable("HF_ENDPOINT"); !endpoint.empty()) {
     settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
@@ -137,10 +157,13 @@ Result<HubSettings> HubSettings::FromEnvironment() {
   return settings;
 }
 
-bool WaitToRetry(int failures) {
+bool HubConnection::WaitToRetry(int failures) const {
   constexpr int kMaxTries = 4;
-  if (failures >= kMaxTries) return false;
-  std::this_thread::sleep_for(std::chrono::milliseconds(125) * (1 << failures));
+  constexpr std::chrono::seconds kLongestWait(300);  // The hub's window for its limits.
+  const std::chrono::seconds asked = AskedWait(curl_.get());
+  if (failures >= kMaxTries || asked > kLongestWait) return false;
+  if (asked.count() > 0) spdlog::warn("the hub limits our rate; waiting {} s", asked.count());
+  Rest(asked + std::chrono::milliseconds(125) * (1 << failures), settings_.stop);
   return true;
 }
 
@@ -150,6 +173,7 @@ HubConnection::HubConnection(HubSettings settings)
 Result<void> HubConnection::Get(const std::string& url, uint64_t from, const Sink& sink) {
   CURL* curl = curl_.get();
   if (curl == nullptr) return Fail(Code::kInternal, "cannot start libcurl");
+  if (settings_.offline) return Fail(Code::kUnavailable, "cannot reach the hub while HF_HUB_OFFLINE is set");
   curl_easy_reset(curl);  // Keeps the connection.
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "portent");

@@ -18,8 +18,9 @@ struct HubSettings {
   std::string ca_file;
   std::chrono::seconds stall_limit{30};  // How long a connection may stay silent.
   std::stop_token stop;                  // Ends a transfer, with kCancelled.
+  bool offline = false;
 
-  // From HF_ENDPOINT, HF_TOKEN, HF_HUB_DOWNLOAD_TIMEOUT, and CURL_CA_BUNDLE or SSL_CERT_FILE.
+  // From HF_ENDPOINT, HF_TOKEN, HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT, and CURL_CA_BUNDLE or SSL_CERT_FILE.
   static Result<HubSettings> FromEnvironment();
 };
 
@@ -27,9 +28,6 @@ struct HubSettings {
 inline bool IsOutage(const Error& error) {
   return error.code == Code::kUnavailable || error.code == Code::kTimedOut || error.code == Code::kBusy;
 }
-
-// Sleeps before another try, for longer after each failure in a row. Returns false when it is time to give up.
-bool WaitToRetry(int failures);
 
 // GET requests over a reused connection, for one thread. Follows redirects, and shows the token to the endpoint alone.
 class HubConnection {
@@ -44,6 +42,10 @@ class HubConnection {
   // Asks for the bytes from `from` onwards; the server may send them all regardless. Makes one try, and fails with
   // kUnavailable if there is no connection, kTimedOut if it stalls, and kBusy if it breaks or the server is unwell.
   Result<void> Get(const std::string& url, uint64_t from, const Sink& sink);
+
+  // Sleeps before another try: as long as the hub asked, or longer after each failure in a row. Returns false when it
+  // is time to give up.
+  [[nodiscard]] bool WaitToRetry(int failures) const;
 
   // The address of the page after the one last fetched, or nothing.
   [[nodiscard]] std::string NextPage() const;

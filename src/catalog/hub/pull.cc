@@ -63,7 +63,8 @@ class Puller {
       progress_.note(fmt::format("offline, so keeping the copy that is already here: {}", revision.error().message));
       return {};
     }
-    if (Satisfies(before) && before->commit == revision->commit) return UpToDate();
+    // A pull that was killed at its very end leaves things to clear.
+    if (Satisfies(before) && before->commit == revision->commit && !Staging(target_).Exists()) return UpToDate();
 
     const std::unique_ptr<Staging> staging = PORTENT_TRY(Staging::Acquire(target_, progress_));
     Result<void> outcome = Update(*revision, *staging);

@@ -26,7 +26,7 @@ Result<Json> GetJson(HubConnection& hub, const std::string& url) {
       });
     }
     // With no connection at all, more tries would only keep an offline user waiting.
-    if (got.error().code != Code::kBusy || !WaitToRetry(failures)) return std::unexpected(got.error());
+    if (got.error().code != Code::kBusy || !hub.WaitToRetry(failures)) return std::unexpected(got.error());
   }
 }
 

@@ -52,7 +52,7 @@ Result<void> Snapshot::Download(const std::string& path, const RemoteFile& remot
     const uint64_t size = fs::file_size(file);
     failures = size > furthest ? 0 : failures + 1;
     furthest = std::max(furthest, size);
-    if (!IsOutage(outcome.error()) || !WaitToRetry(failures)) return outcome;
+    if (!IsOutage(outcome.error()) || !hub_.WaitToRetry(failures)) return outcome;
   }
   return {};
 }

@@ -20,6 +20,8 @@ class Staging {
 
   explicit Staging(const std::filesystem::path& target);
   ~Staging();
+
+  [[nodiscard]] bool Exists() const { return exists(folder_); }
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
 

@@ -45,14 +45,14 @@ class ActivationRows {
 
 class CpuDecoder final : public Decoder {
  public:
-  CpuDecoder(const Kernels& kernels, std::unique_ptr<Team> team, Weights weights, size_t kv_cache_bytes)
+  CpuDecoder(const Kernels& kernels, std::unique_ptr<Team> team, Weights weights, const DecoderOptions& options)
       : kernels_(kernels),
         team_(std::move(team)),
         weights_(std::move(weights)),
-        cache_(sizes_, kMaxSequences, kv_cache_bytes),
+        cache_(sizes_, kMaxSequences, options.kv_cache_bytes),
         info_{.name = fmt::format("Portent's, on {}", kernels.target),
               .vocabulary_size = sizes_.vocabulary,
-              .context_size = std::min(sizes_.context, cache_.capacity()),
+              .context_size = std::min({sizes_.context, cache_.capacity(), options.most_context}),
               .max_sequences = kMaxSequences,
               .batch_invariant = true,
               .parameters = weights_.parameters},
@@ -264,7 +264,7 @@ Result<std::unique_ptr<Decoder>> LoadCpuDecoder(const std::filesystem::path& fil
   const Kernels& kernels = ChooseKernels();
   auto team = std::make_unique<Team>(options.threads);
   Weights weights = PORTENT_TRY(LoadWeights(gguf, kernels, *team, options.trial));
-  return std::make_unique<CpuDecoder>(kernels, std::move(team), std::move(weights), options.kv_cache_bytes);
+  return std::make_unique<CpuDecoder>(kernels, std::move(team), std::move(weights), options);
 }
 
 }  // namespace portent

@@ -53,6 +53,14 @@ std::optional<std::string_view> GgufFile::Text(const std::string& key) const {
   return gguf_get_val_str(metadata_.get(), id);
 }
 
+std::span<const uint32_t> GgufFile::Counts(const std::string& key) const {
+  const int64_t id = gguf_find_key(metadata_.get(), key.c_str());
+  if (id < 0 || gguf_get_kv_type(metadata_.get(), id) != GGUF_TYPE_ARRAY) return {};
+  const gguf_type type = gguf_get_arr_type(metadata_.get(), id);
+  if (type != GGUF_TYPE_UINT32 && type != GGUF_TYPE_INT32) return {};
+  return {static_cast<const uint32_t*>(gguf_get_arr_data(metadata_.get(), id)), gguf_get_arr_n(metadata_.get(), id)};
+}
+
 std::vector<const ggml_tensor*> GgufFile::Tensors() const {
   std::vector<const ggml_tensor*> tensors;
   for (auto* tensor = ggml_get_first_tensor(tensors_.get()); tensor;

@@ -22,6 +22,7 @@ class GgufFile {
   [[nodiscard]] std::vector<std::string_view> Keys() const;
   [[nodiscard]] std::optional<double> Number(const std::string& key) const;
   [[nodiscard]] std::optional<std::string_view> Text(const std::string& key) const;
+  [[nodiscard]] std::span<const uint32_t> Counts(const std::string& key) const;  // Empty unless it is a list of them.
 
   [[nodiscard]] std::vector<const ggml_tensor*> Tensors() const;
   [[nodiscard]] const ggml_tensor* Find(const std::string& name) const;

@@ -83,6 +83,14 @@ class Jpeg final : public ImageFile {
   static constexpr int kDeep = 12;
 
   void Start(Stretch wanted) {
+    // With several scans, libjpeg keeps the coefficients of the whole image.
+    if (jpeg_has_multiple_scans(&decoder_) != 0) {
+      size_t bytes = 0;
+      for (const jpeg_component_info& component : std::span(decoder_.comp_info, decoder_.num_components)) {
+        bytes += sizeof(JBLOCK) * component.width_in_blocks * component.height_in_blocks;
+      }
+      coefficients_.GrowTo(bytes);
+    }
     jpeg_start_decompress(&decoder_);
     if (decoder_.data_precision == kDeep) return deep_row_.resize(width * Picture::kPixelBytes);
     // Colour is interpolated from neighbours, which libjpeg lacks at the edge of a cut.
@@ -95,6 +103,7 @@ class Jpeg final : public ImageFile {
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{.progress_monitor = LimitScans};
   jpeg_decompress_struct decoder_{};
+  Charge coefficients_;
   JDIMENSION left_ = 0;
   std::vector<J12SAMPLE> deep_row_;
 };

@@ -21,6 +21,7 @@ Decoded DecodeWebp(std::string_view file, size_t max_pixels) {
   if (std::cmp_less(frame.width, width) || std::cmp_less(frame.height, height)) std::ranges::fill(picture.all(), 0);
   const std::span<uint8_t> rest =
       picture.all().subspan((frame.y_offset * width + frame.x_offset) * Picture::kPixelBytes);
+  const Charge planes(picture.all().size());  // libwebp's own copy, for a lossless file or one with alpha.
   const auto stride = static_cast<int>(width * Picture::kPixelBytes);
   if (WebPDecodeRGBAInto(frame.fragment.bytes, frame.fragment.size, rest.data(), rest.size(), stride) == nullptr) {
     throw std::runtime_error(kDamaged);

@@ -8,7 +8,6 @@
 #include <map>
 #include <optional>
 
-#include "base/limits.h"
 #include "base/text.h"
 
 namespace portent {
@@ -18,9 +17,8 @@ using Symbol = GrammarRules::Symbol;
 using Sequence = std::vector<Symbol>;
 using CharacterClass = GrammarRules::CharacterClass;
 
-constexpr size_t kLongestGrammar = 256 * kKiB;
 constexpr size_t kDeepestNesting = 64;
-constexpr size_t kMostSymbols = 500'000;
+constexpr size_t kMostUnrolled = 500'000;  // Symbols, beyond one for each byte of the text.
 constexpr char32_t kLastCharacter = 0x10'FFFF;
 
 CharacterClass Complement(CharacterClass ranges) {
@@ -158,7 +156,7 @@ class Parser {
       } else {
         sequence.push_back(PORTENT_TRY(Item(depth)));
       }
-      if (grammar_.symbols.size() > kMostSymbols) {
+      if (grammar_.symbols.size() > kMostUnrolled + text_.size()) {
         return RefuseAt(rest_, "it is too large once its repetitions are unrolled; lower their counts");
       }
     }
@@ -271,9 +269,6 @@ class Parser {
 }  // namespace
 
 Result<GrammarRules> ParseGbnf(std::string_view grammar) {
-  if (grammar.size() > kLongestGrammar) {
-    return Fail(Code::kRejected, "the grammar has {} bytes, and may have {}", grammar.size(), kLongestGrammar);
-  }
   if (!IsUtf8(grammar)) return Fail(Code::kRejected, "the grammar is not UTF-8");
   return Parser(grammar).Parse();
 }

@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "base/json_file.h"
-#include "base/limits.h"
 #include "base/text.h"
 #include "generate/grammar/gbnf.h"
 #include "generate/grammar/number_range.h"
@@ -17,7 +16,6 @@ namespace {
 
 using Schema = nlohmann::ordered_json;  // Properties are written in the order given.
 
-constexpr size_t kLongestSchema = 64 * kKiB;
 constexpr size_t kDeepestReferences = 256;
 
 // Space is bounded, or a model could write it for ever.
@@ -287,9 +285,6 @@ class Translator {
 }  // namespace
 
 Result<std::string> SchemaToGbnf(std::string_view schema) {
-  if (schema.size() > kLongestSchema) {
-    return Fail(Code::kRejected, "json_schema has {} bytes, and may have {}", schema.size(), kLongestSchema);
-  }
   PORTENT_TRY(ParseJson(schema, "json_schema"));  // For its limit on depth.
   return ReadingJson("json_schema", [&] { return Translator(Schema::parse(schema)).Translate(); });
 }

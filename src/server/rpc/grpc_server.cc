@@ -4,10 +4,13 @@
 #include <grpcpp/generic/callback_generic_service.h>
 #include <grpcpp/grpcpp.h>
 
+#include <future>
 #include <list>
 #include <ranges>
+#include <thread>
 #include <unordered_map>
 
+#include "base/memory_budget.h"
 #include "formats/errors.h"
 #include "server/rpc/method.h"
 
@@ -44,6 +47,11 @@ struct Calls {
   std::atomic<bool> draining = false;
   std::mutex mutex;
   std::unordered_map<Reactor*, std::shared_ptr<Reactor>> open;
+
+  std::vector<std::shared_ptr<Reactor>> List() {
+    const std::lock_guard lock(mutex);
+    return open | std::views::values | std::ranges::to<std::vector>();
+  }
 };
 
 // One call of any kind. It reads a request, and reads the next only once that one has been answered.
@@ -78,6 +86,12 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
     Pump(lock);
   }
 
+  // gRPC reports only whole messages, so each must be sent, or read, within the timeout.
+  void CancelIfStalled(Clock::time_point earliest) {
+    const std::lock_guard lock(mutex_);
+    if (awaits_client_since_ < earliest) context_.TryCancel();
+  }
+
   [[nodiscard]] Service& service() const override { return calls_.service; }
   [[nodiscard]] Visit& visit() override { return visit_; }
   Result<void> Admit() override { return service().gate().Admit(method_->access, authorization_, visit_); }
@@ -86,6 +100,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
   void Send(Result<Bytes> message, const Error* failure) override {
     service().monitor().Finish(visit_, message ? failure : &message.error());
     std::unique_lock lock(mutex_);
+    request_charge_ = {};
     if (!message) {
       ending_ = ToStatus(message.error());
     } else {
@@ -120,6 +135,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
     if (broken_) outgoing_.clear();
     if (!outgoing_.empty()) {
       writing_ = true;
+      awaits_client_since_ = Clock::now();
       response_.Swap(&outgoing_.front());
       outgoing_.pop_front();
       const bool is_last = finished_ = outgoing_.empty() && ending_ && ending_->ok();
@@ -133,6 +149,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
       // Under the lock, so that EndIfIdle can't finish the call first. A read is never reported inside this call.
       StartRead(&request_);
       idle_ = method_->many_requests;
+      if (!idle_) awaits_client_since_ = Clock::now();
     }
   }
 
@@ -140,6 +157,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
     const auto self = shared_from_this();
     std::unique_lock lock(mutex_);
     idle_ = false;
+    awaits_client_since_ = kNever;
     if (!ending_ && method_->many_requests && !arrived) ending_ = grpc::Status::OK;
     if (!ending_ && method_->many_requests && calls_.draining) ending_ = ToStatus(Stopping());
     if (ending_) return Pump(lock);
@@ -147,6 +165,12 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
 
     visit_.start = Clock::now();
     visit_.name = {};
+    // For the message, and the copy that parsing makes.
+    const Result<void> charged = WithinBudget(Stage::kReceiving, [&] {
+      request_charge_.GrowTo(2 * request_.Length());
+      return Result<void>();
+    });
+    if (!charged) return Send(std::unexpected(charged.error()));
     grpc::Slice message;
     if (!arrived || (!request_.TrySingleSlice(&message).ok() && !request_.DumpToSingleSlice(&message).ok())) {
       return Send(Fail(Code::kInvalid, "the call came with no request that could be read"));
@@ -159,6 +183,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
   void OnWriteDone(bool written) override {
     std::unique_lock lock(mutex_);
     writing_ = false;
+    awaits_client_since_ = kNever;
     broken_ = !written;
     Pump(lock);
   }
@@ -167,9 +192,12 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
 
   void OnDone() override {
     const auto self = shared_from_this();
-    const std::lock_guard lock(calls_.mutex);
+    const std::scoped_lock lock(mutex_, calls_.mutex);
+    awaits_client_since_ = kNever;  // The context is about to be freed.
     calls_.open.erase(this);
   }
+
+  static constexpr auto kNever = Clock::time_point::max();
 
   Calls& calls_;
   const Method* const method_;
@@ -179,11 +207,13 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
   Visit visit_;
   grpc::ByteBuffer request_;
   grpc::ByteBuffer response_;
+  Charge request_charge_;
 
   mutable std::mutex mutex_;
   std::list<grpc::ByteBuffer> outgoing_;
   std::optional<grpc::Status> ending_;  // To finish with, after `outgoing_`.
   bool idle_ = false;                   // A stream, waiting for its next request.
+  Clock::time_point awaits_client_since_ = kNever;
   bool wants_request_ = false;
   bool writing_ = false;
   bool broken_ = false;
@@ -201,7 +231,12 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
 
   // By now the calls have been drained. The moment more is for their last bytes.
   ~CallbackServer() override {
-    if (server_) server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    if (!server_) return;
+    SendClientsAway();
+    if (shut_down_.wait_for(std::chrono::milliseconds(100)) == std::future_status::timeout) {
+      grpc_server_cancel_all_calls(server_->c_server());  // A watch on our health never ends by itself.
+    }
+    shut_down_.wait();
   }
 
   bool Listen(const std::string& target, const TlsContext* tls) {
@@ -216,8 +251,16 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // Or two servers would silently share the calls.
     builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
     builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS, clamped(limits.max_connections));
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, clamped(limits.max_connections));
+    for (const char* timeout :
+         {GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, GRPC_ARG_MAX_CONNECTION_IDLE_MS, GRPC_ARG_KEEPALIVE_TIME_MS}) {
+      builder.AddChannelArgument(timeout, clamped(limits.io_timeout.count()));
+    }
+    // By default, a client that pings more often than every five minutes is cut off, even in mid-call.
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 500);
     builder.SetMaxReceiveMessageSize(clamped(limits.max_body_bytes));
-    builder.SetResourceQuota(grpc::ResourceQuota().Resize(limits.max_buffered_bytes));
+    builder.SetResourceQuota(grpc::ResourceQuota().Resize(limits.max_buffered_bytes / 2));
     builder.RegisterCallbackGenericService(this);
     server_ = builder.BuildAndStart();
     if (server_) SetServing(false);
@@ -228,16 +271,29 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
   void MarkReady() override { SetServing(!calls_.draining); }
 
   bool Drain(bool now) override {
-    if (!calls_.draining.exchange(true)) SetServing(false);
+    SendClientsAway();
     if (now && !std::exchange(cancelled_, true)) grpc_server_cancel_all_calls(server_->c_server());
-    std::unique_lock lock(calls_.mutex);
-    const auto open = calls_.open | std::views::values | std::ranges::to<std::vector>();
-    lock.unlock();
+    const auto open = calls_.List();
     for (const auto& call : open) call->EndIfIdle();
     return open.empty();
   }
 
  private:
+  // Only a shutdown tells clients to take new calls elsewhere. It returns when those under way are over.
+  void SendClientsAway() {
+    if (calls_.draining.exchange(true)) return;
+    SetServing(false);
+    shut_down_ = std::async(std::launch::async, [this] { server_->Shutdown(); });
+  }
+
+  void Sweep(const std::stop_token& stop) {
+    constexpr auto kInterval = std::chrono::milliseconds(500);
+    while (Rest(kInterval, stop)) {
+      const auto earliest = Clock::now() - calls_.service.limits().io_timeout;
+      for (const auto& call : calls_.List()) call->CancelIfStalled(earliest);
+    }
+  }
+
   void SetServing(bool serving) {
     server_->GetHealthCheckService()->SetServingStatus("", serving);
     for (const std::string& name : ServiceNames()) server_->GetHealthCheckService()->SetServingStatus(name, serving);
@@ -260,6 +316,8 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
   int port_ = 0;
   bool cancelled_ = false;
   std::unique_ptr<grpc::Server> server_;
+  std::future<void> shut_down_;
+  std::jthread sweeper_{std::bind_front(&CallbackServer::Sweep, this)};
 };
 
 }  // namespace
