@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import batch, decoder, features, protocols, sessions, tensors
+from bench import batch, decoder, features, limits, overload, protocols, sessions, tensors
 from bench.report import HEADER, Run
 
 GROUPS = {
@@ -23,6 +23,10 @@ GROUPS = {
     "sessions": sessions.by_itself,
     "decoder": decoder.headline,
     "untuned": decoder.untuned,
+    "overload": overload.overload,
+    "refusals": limits.refusals,
+    "scaling": limits.scaling,
+    "floods": limits.floods,
 }
 
 

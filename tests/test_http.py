@@ -1,5 +1,6 @@
 """HTTP as curl, browsers and client libraries speak it, and the limits on it."""
 
+import gzip
 import http.client
 import json
 import select
@@ -67,6 +68,15 @@ def test_the_connection_closes_when_the_client_wants_that(zoo, version, headers)
     with zoo.connect() as connection:
         connection.sendall(request(headers=headers, version=version))
         assert connection.makefile("rb").read().endswith(b'"output":[-1.0]}')
+
+
+def test_chunks_in_http_1_0_close_the_connection_and_x_gzip_is_gzip(zoo):
+    body = gzip.compress(b'{"input": [1]}')
+    head = f"POST {INFER} HTTP/1.0\r\nConnection: keep-alive\r\nTransfer-Encoding: chunked\r\nContent-Encoding: x-gzip"
+    with zoo.connect() as connection:
+        connection.sendall(f"{head}\r\n\r\n{len(body):x}\r\n".encode() + body + b"\r\n0\r\n\r\n")
+        status, headers, _ = read_response(connection.makefile("rb"))
+        assert (status, headers["Connection"]) == (200, "close")
 
 
 def test_head_has_no_body_and_keeps_the_connection_in_step(zoo):
@@ -138,25 +148,6 @@ def test_a_body_past_the_limit_gets_413_even_while_it_is_being_sent(zoo_folder):
             response = requests.post(client.url + INFER, body, timeout=60)
             assert (response.status_code, "1048576" in response.text) == (413, True)
         assert client.cloud("negate", {"instances": [1] * 4}).status_code == 413
-
-
-def test_large_bodies_share_a_budget_that_small_ones_are_free_of(zoo_folder):
-    large = json.dumps({"input": [1] * 200_000})
-    with serve(zoo_folder / "negate.onnx", "--max-buffered-mb", "2") as client:
-        # If the hog's bytes are read last, it is the one refused.
-        def is_crowded_out():
-            with client.connect() as hog:
-                hog.sendall(request(" " * 3_000_000)[:1_900_000])
-                return client.predict("negate", [1]) == [-1] and client.post(INFER, large).status_code == 429
-
-        eventually(is_crowded_out)
-        eventually(lambda: client.post(INFER, large).ok)
-
-
-def test_a_stalled_client_is_timed_out(zoo_folder):
-    with serve(zoo_folder / "negate.onnx", "--io-timeout", "0.3") as client, client.connect() as idle:
-        assert exchange(client, request()[:-3])[0] == 408
-        assert idle.recv(1) == b""
 
 
 def test_connections_past_the_limit_are_told_so(zoo_folder):

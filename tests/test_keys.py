@@ -2,15 +2,18 @@
 
 import contextlib
 import json
+import os
 import re
+import sqlite3
 import ssl
 import subprocess
+import time
 
 import graphs
 import pytest
 import requests
 from access_rules import declared_rules
-from serving import REFUSALS, Keys, certificate, events, serve
+from serving import REFUSALS, Keys, certificate, events, eventually, serve
 
 from bench.processes import PORTENT, Server
 
@@ -112,6 +115,23 @@ def test_adding_and_revoking_take_effect_at_once_and_never_reopen_the_server(key
         assert [caller.get("/v2").status_code for caller in (client, client.with_key(key))] == [401, 401]
         (keys.state / "keys.db").unlink()
         assert client.get("/v2").status_code == 401
+
+
+def test_another_program_on_the_key_file_neither_holds_requests_up_nor_hides_a_revocation(keys, negate):
+    key, file = keys.add("viewer"), keys.state / "keys.db"
+    with serve(negate, "--state", keys.state) as client, contextlib.closing(sqlite3.connect(file)) as other:
+        assert client.with_key(key).get("/v1/models").ok
+        other.execute("BEGIN EXCLUSIVE")
+        os.utime(file)
+        assert [client.with_key(key).get("/v1/models").status_code for _ in range(3)] == [200] * 3
+        other.rollback()
+
+        other.execute("PRAGMA journal_mode = WAL")
+        other.execute("SELECT * FROM keys").fetchall()
+        time.sleep(0.05)  # A file that has only just changed is read again in any case.
+        assert client.with_key(key).get("/v1/models").ok
+        keys.run("revoke", key)
+        eventually(lambda: client.with_key(key).get("/v1/models").status_code == 401)
 
 
 def test_a_key_is_stored_only_as_a_hash_that_others_cannot_read(keys):

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from mock_hub import MockHub
+from mock_hub import Handler, MockHub
 
 REPO = "acme/widget"
 WEIGHTS = random.Random(0).randbytes(2_000_000)
@@ -314,3 +314,36 @@ def test_minilm_arrives_ready_to_run(minilm):
     session = onnxruntime.InferenceSession(minilm / "model.onnx")
     (states,) = session.run(None, {entry.name: np.ones((1, 3), np.int64) for entry in session.get_inputs()})
     assert states.shape == (1, 3, json.loads((minilm / "config.json").read_text())["hidden_size"])
+
+
+@pytest.mark.parametrize("header", [{"RateLimit": '"api";r=0;t=2'}, {"Retry-After": "2"}])
+def test_a_rate_limit_is_waited_out(hub, tmp_path, header):
+    refusals = []
+
+    class Limited(Handler):
+        def do_GET(self):
+            if refusals and time.monotonic() > refusals[0] + 2:
+                return super().do_GET()
+            refusals.append(time.monotonic())
+            self.reply(429, headers=header)
+
+    hub.RequestHandlerClass = Limited
+    assert_pulled(hub.pull(REPO, tmp_path), tmp_path)
+    assert len(refusals) == 1
+
+
+def test_a_proxy_that_refuses_is_named(hub, tmp_path):
+    class Proxy(Handler):
+        def do_CONNECT(self):
+            self.reply(407)
+
+    hub.RequestHandlerClass = Proxy
+    result = hub.pull(REPO, tmp_path, HF_ENDPOINT=hub.url.replace("http", "https"), https_proxy=hub.url)
+    assert_refused(result, "the proxy answered HTTP 407")
+
+
+def test_offline_mode_keeps_the_copy_and_asks_nothing(hub, tmp_path):
+    assert_refused(hub.pull(REPO, tmp_path, HF_HUB_OFFLINE="1"), "HF_HUB_OFFLINE")
+    assert hub.requests == []
+    assert_pulled(hub.pull(REPO, tmp_path), tmp_path)
+    assert_pulled(hub.pull(REPO, tmp_path, HF_HUB_OFFLINE="True"), tmp_path)

@@ -19,6 +19,8 @@ Result<Json> ParseJson(std::string_view text, std::string_view source) {
 }
 
 Result<std::string> ReadTextFile(const std::filesystem::path& file) {
+  constexpr int64_t kLargest = 256 << 20;  // The largest tokenizers have some 35 MB.
+  if (MarkOf(file).size > kLargest) return Fail(Code::kInvalid, "{:?} is over {} bytes", file.string(), kLargest);
   return std::string(PORTENT_TRY(ReadWholeFile(file)).view());
 }
 

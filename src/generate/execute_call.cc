@@ -18,6 +18,7 @@ class ModelSession::ExecuteCall final : public Call {
   }
 
   Result<void> Prepare() override {
+    PORTENT_TRY(CheckNotVast());
     sampler_ = PORTENT_TRY(Sampler::Create(input, model.tokenizer()));
     Tokens context = input.ignore_context ? Tokens{} : history;
     const Tokens added = PORTENT_TRY(EncodeInput(model.tokenizer(), input, {context.empty(), /*awaits_answer=*/true}));

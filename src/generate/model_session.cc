@@ -1,9 +1,35 @@
 #include "generate/model_session.h"
 
+#include "base/text.h"
 #include "generate/sampler.h"
 #include "generate/session_call.h"
 
 namespace portent {
+namespace {
+
+size_t TextSize(const InputOptions& input) {
+  size_t size = input.text.size();
+  for (const Message& message : input.messages) size += message.content.size();
+  return size;
+}
+
+}  // namespace
+
+Result<void> ModelSession::Call::CheckNotVast() const {
+  constexpr size_t kAmpleBytesPerToken = 24;
+  const size_t context = model.info().context_size;
+  const size_t sample_size = kAmpleBytesPerToken * context;
+  const size_t size = TextSize(input);
+  if (size < 2 * sample_size || input.max_tokens > 0U || input.token_offset > 0U) return {};
+  std::string sample = input.text.substr(0, sample_size);
+  for (const Message& message : input.messages)
+    sample += Trimmed(message.content).substr(0, sample_size - sample.size());
+  const size_t count = PORTENT_TRY(model.tokenizer().Encode(ToValidUtf8(sample), input.special_tokens)).size();
+  if (count <= 2 * context) return {};
+  return Fail(Code::kRejected,
+              "{} tokens, in the first {} of {} bytes, exceed the model's context of {} tokens; send less", count,
+              sample.size(), size, context);
+}
 
 // A call that ends in one value.
 template <class T>
@@ -13,6 +39,7 @@ class ModelSession::ValueCall final : public Call {
     Result<void> (*prepare)(ValueCall&);
     Result<void> (*take_logits)(ValueCall&, std::span<const float>) = nullptr;
     void (*commit)(ValueCall&) = [](ValueCall&) {};
+    bool reads_input = false;
   };
 
   ValueCall(std::shared_ptr<ModelSession> session, InputOptions options, Patience limits, Done<T> done, Steps steps)
@@ -21,6 +48,7 @@ class ModelSession::ValueCall final : public Call {
   }
 
   Result<void> Prepare() override {
+    if (steps_.reads_input) PORTENT_TRY(CheckNotVast());
     added = PORTENT_TRY(EncodeInput(model.tokenizer(), input, {history.empty(), /*awaits_answer=*/false}));
     return steps_.prepare(*this);
   }
@@ -59,7 +87,8 @@ Result<void> ModelSession::AddContext(InputOptions input, Patience patience, Don
                                      [](Adding& call) {
                                        call.history = call.tokens;
                                        call.context_length = call.tokens.size();
-                                     }};
+                                     },
+                                 .reads_input = true};
   return Enqueue(
       std::make_shared<Adding>(shared_from_this(), std::move(input), std::move(patience), std::move(done), kSteps));
 }
@@ -157,8 +186,7 @@ void ModelSession::Begin(std::shared_ptr<Call> call) {
   constexpr size_t kLongText = 32 * kKiB;
   call->has_turn = true;
   call->on_stop_while_waiting.reset();
-  size_t size = call->input.text.size() + GrammarSize(call->input);
-  for (const Message& message : call->input.messages) size += kTurnBytes + message.content.size();
+  const size_t size = TextSize(call->input) + kTurnBytes * call->input.messages.size() + GrammarSize(call->input);
 
   Workers& workers = size < kLongText ? model_.short_texts_ : model_.long_texts_;
   workers.Post([&loop = model_.loop_, call = std::move(call)] mutable {

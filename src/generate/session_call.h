@@ -25,6 +25,9 @@ class ModelSession::Call : public Job, public std::enable_shared_from_this<Call>
     return patience.Check(now);
   }
 
+  // Refuses an input that is far too long for the context by its start alone, since tokenizing all of it takes seconds.
+  [[nodiscard]] Result<void> CheckNotVast() const;
+
   // Sets `tokens` to the input after `context`, and returns the input's count.
   Result<uint32_t> Read(Tokens context, const Tokens& added) {
     context_length = context.size();

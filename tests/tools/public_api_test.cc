@@ -59,6 +59,32 @@ TEST_F(PublicApi, CallsMadeAtOnceRunInOrder) {
   EXPECT_GT(session.Clone().value().Score({.text = " four"}).value(), 0.5);
 }
 
+TEST_F(PublicApi, ChunksAreWholeCharactersAndHoldBackOnlyWhatMayBeAStopString) {
+  const auto forced = [&](const std::string& text, std::vector<std::string> stop) {
+    Recorder heard;
+    EXPECT_TRUE(
+        session.Execute({.text = "A", .stop = std::move(stop), .grammar = "root ::= \"" + text + '"'}, heard).Wait());
+    return std::pair(heard.text, heard.chunks);
+  };
+  EXPECT_THAT(forced("🦩", {}), testing::Pair("🦩", 1));
+  EXPECT_EQ(forced("one two three four", {"two three"}).first, "one ");
+  EXPECT_EQ(forced("red green", {"green!"}).first, "red green");
+}
+
+TEST_F(PublicApi, ABadOrDeepGrammarAndAnOverlongPromptAreRefusedBeforeAnyText) {
+  std::string overlong;
+  for (int word = 0; word < 9000; ++word) overlong += " word";
+  const std::pair<InputOptions, const char*> cases[] = {
+      {{.text = "A", .grammar = "root ::= ["}, "line 1"},
+      {{.text = "A", .grammar = "root ::= " + std::string(60'000, '(')}, "64 levels"},
+      {{.text = overlong}, "9000 tokens"}};
+  for (const auto& [input, words] : cases) {
+    Recorder heard;
+    EXPECT_THAT(session.Execute(input, heard).Wait().error().message, testing::HasSubstr(words));
+    EXPECT_EQ(heard.chunks, 0);
+  }
+}
+
 TEST_F(PublicApi, ANewSessionCancelsItsHandlesLastInMidStream) {
   Session beside = model.NewHandle().StartSession();
   const PendingCall call = session.Execute(kEndless, recorder);

@@ -91,8 +91,15 @@ Result<std::optional<TextInput>> TextInput::Load(const Signature& graph, const s
 
 Result<TextInput::Prepared> TextInput::Prepare(std::string_view text, std::optional<std::string_view> pair,
                                                std::optional<bool> truncate) const {
-  TextTokenizer::Ids first =
-      PORTENT_TRY(prefix_.empty() ? tokenizer_.Encode(text) : tokenizer_.Encode(prefix_ + std::string(text)));
+  const auto encode = [&](std::string_view some) {
+    return prefix_.empty() ? tokenizer_.Encode(some) : tokenizer_.Encode(prefix_ + std::string(some));
+  };
+  // Of a text that is far too long, the start tells as much as the whole.
+  constexpr size_t kAmpleBytesPerToken = 32;
+  const std::string_view start = pair ? text : text.substr(0, text.find(' ', kAmpleBytesPerToken * max_tokens_));
+  TextTokenizer::Ids first = PORTENT_TRY(encode(start));
+  const bool is_partial = start.size() < text.size() && first.size() > 2 * max_tokens_ && IsUtf8(text);
+  if (start.size() < text.size() && !is_partial) first = PORTENT_TRY(encode(text));
   TextTokenizer::Ids second = PORTENT_TRY(tokenizer_.Encode(pair.value_or("")));
   const auto frame = [&] { return pair ? tokenizer_.FramePair(first, second) : tokenizer_.Frame(first); };
   TextTokenizer::Framed framed = frame();
@@ -100,8 +107,8 @@ Result<TextInput::Prepared> TextInput::Prepare(std::string_view text, std::optio
   if (tokens == 0) return Fail(Code::kRejected, "has no tokens; send some text");
   if (tokens > max_tokens_) {
     if (!truncate.value_or(truncates_)) {
-      return Fail(Code::kRejected, R"(has {} tokens, but the model takes {}; shorten it, or ask for "truncate")",
-                  tokens, max_tokens_);
+      return Fail(Code::kRejected, R"(has {}{} tokens, but the model takes {}; shorten it, or ask for "truncate")",
+                  is_partial ? "over " : "", tokens, max_tokens_);
     }
     // As in `tokenizers`, the longer text gives way first, and the shorter keeps up to half.
     const size_t room = first.size() + second.size() - (tokens - max_tokens_);
