@@ -68,7 +68,7 @@ def test_a_version_is_a_copy_and_deleting_it_removes_that(api, tmp_path):
 
 def test_a_broken_version_fails_with_its_cause_and_never_serves(api, tmp_path):
     (tmp_path / "root/5/model.onnx").write_text("not a model")
-    assert "ONNX Runtime cannot load it" in api.deploy("m", "bad", "5")["error"]["message"]
+    assert "no ONNX file" in api.deploy("m", "bad", "5")["error"]["message"]
     version = api.get("models/m/versions/bad").json()
     assert (version["state"], version["isDefault"]) == ("FAILED", False)
     assert "ONNX Runtime cannot load it" in version["errorMessage"]

@@ -83,7 +83,7 @@ def test_broken_files_say_why_and_the_others_serve(tmp_path, smollm, minilm):
     graphs.save(tmp_path, "negate")
     gguf = next(smollm.glob("*.gguf")).read_bytes()[:3_000_000]
     causes = {
-        "cut.onnx": ((minilm / "model.onnx").read_bytes()[:5000], "ONNX Runtime cannot load it"),
+        "cut.onnx": ((minilm / "model.onnx").read_bytes()[:5000], "cut short"),
         "empty.onnx": (b"", "ONNX Runtime cannot load it"),
         "short.gguf": (gguf, "cut short"),
         "text.gguf": (b"version https://git-lfs.github.com/spec/v1\n", "not a valid GGUF"),

@@ -85,7 +85,7 @@ def test_a_file_replaced_in_place_changes_the_answers_only_once_it_is_sound(tmp_
         file.write_text("spoiled")
         logged(client, "failed to load")
         (status,) = client.get("/v1/models/m").json()["model_version_status"]
-        assert (status["state"], "cannot load" in status["status"]["error_message"]) == ("AVAILABLE", True)
+        assert (status["state"], "cut short" in status["status"]["error_message"]) == ("AVAILABLE", True)
         file.unlink()
         graphs.save_times(tmp_path / "m", 2)
         logged(client, "unloaded")

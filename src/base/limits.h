@@ -10,7 +10,7 @@ inline constexpr size_t kKiB = 1024;
 inline constexpr size_t kMiB = 1024 * kKiB;
 inline constexpr size_t kGiB = 1024 * kMiB;
 
-// Every bound on what a caller can ask for. docs/serving.md lists them for users.
+// Every bound on what a caller can ask for. docs/reliability.md lists them for users.
 struct Limits {
   size_t max_header_bytes = 32 * kKiB;
   size_t max_body_bytes = 128 * kMiB;

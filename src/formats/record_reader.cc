@@ -39,6 +39,9 @@ Result<void> RecordReader::ReadJson(std::string_view text, const Place& place, c
   });
   if (outcome || outcome.error().code != Code::kInvalid) return outcome;
   PORTENT_TRY(CheckUtf8(text, place));
+  if (outcome.error().message.contains("nests deeper")) {
+    return place.Reject("nests deeper than {} levels", limits.max_nesting);
+  }
   return place.Reject("is not one whole JSON value: {}", Quoted(text));
 }
 
