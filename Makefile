@@ -9,7 +9,7 @@ BIN := $(if $(filter release,$(PRESET)),build/bin,build/$(PRESET)/bin)
 export CCACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/portent/ccache
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build serve test test-clients test-cluster test-programs lint format bench configure clean
+.PHONY: build serve test test-clients test-cluster test-programs crashes soak fuzz lint format bench configure clean
 
 build: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS)
@@ -34,6 +34,16 @@ test-cluster: build env-cluster
 
 test-programs: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS) --target portent tests
+
+# The long forms of three checks that `make test` makes briefly.
+crashes: build env-check
+	@PORTENT_BIN=$(BIN) $(CHECK)/python -m pytest -s -m slow tests/test_crashes.py
+
+soak: build env-check env-clients
+	@PORTENT_BIN=$(BIN) build/env/clients/bin/python -m pytest -s -m slow tests/clients/test_soak.py
+
+fuzz: env-build env-check env-fuzz
+	@$(CHECK)/python -m tests.fuzz.run $(ARGS)
 
 lint: test-programs env-check
 	@$(CHECK)/python scripts/lint.py build/$(PRESET) $(ARGS)
