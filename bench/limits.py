@@ -118,10 +118,17 @@ def chat(content: str = "Hello", turns: int = 1, **fields: object) -> Request:
     return Request("/v1/chat/completions", json.dumps(body).encode())
 
 
+def held_to(wanted: object, tokens: int = 1) -> Request:
+    form = {"type": "json_schema", "json_schema": {"name": "form", "schema": wanted}}
+    return chat(response_format=form, max_tokens=tokens)
+
+
 def schema(fields: int) -> Request:
-    properties = {f"field_{i}": {"type": "string", "maxLength": 3} for i in range(fields)}
-    wanted = {"type": "object", "properties": properties}
-    return chat(response_format={"type": "json_schema", "json_schema": {"name": "many", "schema": wanted}})
+    return held_to({"properties": {f"field_{i}": {"type": "string", "maxLength": 3} for i in range(fields)}})
+
+
+def choices(count: int) -> Request:
+    return held_to({"enum": [f"{i * 7919:x} é" for i in range(count)]}, 20)
 
 
 # The request, the status that refuses it, and words of the reason.
@@ -152,7 +159,8 @@ SCALED: dict[str, tuple[Callable[[int], Request], int]] = {
     "images": (partial(pictures, 500), 16),
     "pixels": (lambda pixels: pictures(round(pixels**0.5)), 12_000_000),
     "texts to embed": (texts, 200),
-    "fields of a schema": (schema, 1000),
+    "fields of a schema": (schema, 500),
+    "values of an enum": (choices, 1000),
 }
 
 FLOODS: dict[str, Callable[[], Request]] = {

@@ -36,6 +36,9 @@ function(portent_layer name)
     if(NOT name MATCHES "^(base|tensor|features|decoder)$")
       target_compile_options(portent_${name} PRIVATE -O0)
     endif()
+    # The kernels keep their checks on addresses. With the rest as well, that one file takes many minutes.
+    set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_FLAGS
+                                "-fno-sanitize=undefined -fno-sanitize-address-use-after-scope -g0")
   endif()
 
   if(tests)

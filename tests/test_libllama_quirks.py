@@ -29,7 +29,7 @@ def test_a_very_long_word_is_tokenized_whole(client, model):
     session = client.session(model)
     for text, tokens in [("中" * 100_000, 300_000), ("a" * 100_000, 50_000), (" " * 100_000, 100_000)]:
         assert session.post("countTokens", text=text).json() == {"tokens": tokens}
-    assert session.post("countTokens", text="<|end|>" * 3000, special_tokens=True).json() == {"tokens": 3000}
+    assert session.post("countTokens", text="<|end|>b" * 3000, special_tokens=True).json() == {"tokens": 6000}
 
 
 @pytest.mark.parametrize("model", TEMPLATES)

@@ -56,6 +56,15 @@ def test_ten_times_the_usual_size_is_within_the_default_limits(server, name):
     assert response.ok, response.text
 
 
+def test_a_long_enum_is_kept_to(server):
+    answer = limits.choices(5000).send(server).json()["choices"][0]["message"]["content"]
+    assert json.loads(answer) in {f"{i * 7919:x} é" for i in range(5000)}
+
+
+def test_a_type_that_is_repeated_does_not_multiply_a_schema(server):
+    assert limits.held_to({"type": ["object"] * 20_000, "properties": {"k" * 20_000: {}}}).send(server).ok
+
+
 # The flag's value, and a request at either side of it.
 SETTINGS = {
     "--max-body-mb": ("1", lambda over: limits.predict("total", "[[1]]".ljust(limits.MIB - 14 + over))),
@@ -93,8 +102,14 @@ def test_large_requests_share_a_budget_that_small_ones_are_free_of(models):
             refusal = large.send(server)
             assert (refusal.status_code, refusal.headers["Retry-After"]) == (429, "1")
             assert limits.numbers(3).send(server).ok
+            assert limits.numbers(3).gzipped().send(server).ok
         eventually(lambda: large.send(server).ok)
-        for never_fits in (limits.numbers(3_000_000), limits.pictures(2000), limits.zeros(3_000_000)):
+        for never_fits in (
+            limits.numbers(3_000_000),
+            limits.numbers(700_000),
+            limits.pictures(2000),
+            limits.zeros(3_000_000),
+        ):
             response = never_fits.send(server)
             assert (response.status_code, "--max-buffered-mb" in response.text) == (413, True)
 
@@ -136,6 +151,16 @@ def test_a_slow_but_steady_upload_outlasts_the_timeout(hasty):
             connection.sendall(data[start : start + 2000])
             time.sleep(0.04)
         assert read_response(connection.makefile("rb"))[0] == 200
+
+
+def test_a_slow_but_steady_reader_outlasts_the_timeout(hasty):
+    with hasty.begin("/v1/models/zeros:infer", {"input": [3_000_000]}) as connection:
+        stream = connection.makefile("rb")
+        for _ in range(60):
+            stream.read(25_000)
+            time.sleep(0.05)
+        connection.shutdown(socket.SHUT_WR)
+        assert stream.read().endswith(b"]}")
 
 
 def test_a_client_that_reads_nothing_is_dropped_and_its_answer_freed(hasty):

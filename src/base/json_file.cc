@@ -1,21 +1,32 @@
 #include "base/json_file.h"
 
-#include <iterator>
 #include "base/files.h"
 
 namespace portent {
+namespace {
+
+// The parser's own hook for this takes time with the square of a list's length.
+bool NestsDeeper(std::string_view json, int most) {
+  int depth = 0;
+  bool is_quoted = false;
+  for (size_t at = 0; at < json.size() && depth <= most; ++at) {
+    const char c = json[at];
+    if (c == '\\') ++at;
+    if (c == '"') is_quoted = !is_quoted;
+    if (!is_quoted && (c == '[' || c == '{')) ++depth;
+    if (!is_quoted && (c == ']' || c == '}')) --depth;
+  }
+  return depth > most;
+}
+
+}  // namespace
 
 Result<Json> ParseJson(std::string_view text, std::string_view source) {
   constexpr int kMaxDepth = 64;
-  return ReadingJson(source, [&]() -> Result<Json> {
-    bool too_deep = false;
-    Json value = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
-      too_deep |= depth > kMaxDepth;
-      return !too_deep;
-    });
-    if (too_deep) return Fail(Code::kRejected, "{} is malformed: it nests over {} levels deep", source, kMaxDepth);
-    return value;
-  });
+  if (NestsDeeper(text, kMaxDepth)) {
+    return Fail(Code::kRejected, "{} is malformed: it nests over {} levels deep", source, kMaxDepth);
+  }
+  return ReadingJson(source, [&] { return Result<Json>(Json::parse(text)); });
 }
 
 Result<std::string> ReadTextFile(const std::filesystem::path& file) {

@@ -19,8 +19,8 @@ thread_local BudgetScope* current = nullptr;
 void SetMemoryBudget(size_t bytes) { budget = bytes; }
 size_t MemoryBudgetInUse() { return in_use; }
 
-BudgetScope::BudgetScope(Stage stage)
-    : outer_(std::exchange(current, this)), share_(budget / 4 * std::to_underlying(stage)) {}
+BudgetScope::BudgetScope(Stage stage, size_t held)
+    : outer_(std::exchange(current, this)), share_(budget / 4 * std::to_underlying(stage)), taken_(held) {}
 BudgetScope::~BudgetScope() { current = outer_; }
 
 Error BudgetScope::Explain() const {

@@ -19,7 +19,7 @@ enum class Stage : uint8_t { kReceiving = 2, kDecoding = 3, kAnswering = 4 };
 // While it lives, every Bytes that this thread grows is charged for as long as it keeps that memory.
 class BudgetScope {
  public:
-  explicit BudgetScope(Stage stage);
+  BudgetScope(Stage stage, size_t held);
   BudgetScope(const BudgetScope&) = delete;
   ~BudgetScope();
 
@@ -31,14 +31,15 @@ class BudgetScope {
 
   BudgetScope* outer_;
   size_t share_;
-  size_t taken_ = 0;
+  size_t taken_;
   bool never_fits_ = false;
 };
 
-// Runs `work`, which returns a Result. If it outgrows the budget, or the machine, that is its error.
+// Runs `work`, which returns a Result. If it outgrows the budget, or the machine, that is its error. `held` is
+// what earlier stages of the request have been charged, to tell whether it could ever fit.
 template <class Work>
-auto WithinBudget(Stage stage, Work work) -> decltype(work()) {
-  BudgetScope scope(stage);  // NOLINT(misc-const-correctness): each Charge changes it.
+auto WithinBudget(Stage stage, Work work, size_t held = 0) -> decltype(work()) {
+  BudgetScope scope(stage, held);  // NOLINT(misc-const-correctness): each Charge changes it.
   try {
     return work();
   } catch (const std::bad_alloc&) {

@@ -74,7 +74,7 @@ Result<InputOptions> ReadDefaults(const BatchSettings& settings, const Limits& l
   if (!defaults.text.empty() || !defaults.messages.empty()) {
     return Fail(Code::kInvalid, "they may have no text or messages; give what all prompts share as the system prompt");
   }
-  PORTENT_TRY(CheckOptions(defaults, Limits{}));
+  PORTENT_TRY(CheckOptions(defaults, limits));
   return defaults;
 }
 

@@ -19,11 +19,12 @@ int Advance(zng_stream& stream, std::string_view& input, Bytes& output, Step ste
   const size_t given = std::min(input.size(), kStep);
   stream.next_in = reinterpret_cast<const uint8_t*>(input.data());
   stream.avail_in = static_cast<uint32_t>(given);
-  stream.next_out = reinterpret_cast<uint8_t*>(output.Reserve(kStep));
-  stream.avail_out = kStep;
+  const size_t room = std::clamp(output.size(), 8 * kKiB, kStep);  // A small body should stay a small request.
+  stream.next_out = reinterpret_cast<uint8_t*>(output.Reserve(room));
+  stream.avail_out = static_cast<uint32_t>(room);
   const int status = step(given == input.size());
   input.remove_prefix(given - stream.avail_in);
-  output.Commit(kStep - stream.avail_out);
+  output.Commit(room - stream.avail_out);
   return status;
 }
 

@@ -1,5 +1,6 @@
 #include "generate/model_session.h"
 
+#include "base/memory_budget.h"
 #include "base/text.h"
 #include "generate/sampler.h"
 #include "generate/session_call.h"
@@ -190,7 +191,9 @@ void ModelSession::Begin(std::shared_ptr<Call> call) {
 
   Workers& workers = size < kLongText ? model_.short_texts_ : model_.long_texts_;
   workers.Post([&loop = model_.loop_, call = std::move(call)] mutable {
-    Result<void> prepared = call->CheckWanted(Clock::now()).and_then([&] { return call->Prepare(); });
+    Result<void> prepared = call->CheckWanted(Clock::now()).and_then([&] {
+      return WithinBudget(Stage::kDecoding, [&] { return call->Prepare(); });
+    });
     if (!prepared || call->tokens.empty()) return call->Finish(std::move(prepared));
     loop.Submit(std::move(call));
   });

@@ -1,22 +1,44 @@
 #include "generate/tokenizer.h"
 
+#include <set>
+
 #include "decoder/llama/model.h"
 
 namespace portent {
 namespace {
 
+constexpr size_t kLongestPart = 8192;
+
 // libllama finds most vocabularies' words with std::regex, which takes stack for each character of a match. So a
-// stretch of one word and the space before it is cut when it gets this long. Returns how much of `text` is safe.
-size_t SafeLength(std::string_view text) {
-  constexpr size_t kLongestStretch = 8192;
-  constexpr size_t kLongestControlToken = 128;
+// stretch of one word and the space before it is cut when it gets too long. Returns how much of `text` is safe.
+size_t BeforeLongWord(std::string_view text) {
   const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
   size_t start = 0;
   for (size_t at = 1; at < text.size(); ++at) {
     if (is_space(text[at]) && !is_space(text[at - 1])) start = at;
-    if (at - start < kLongestStretch || (text[at] & 0xC0) == 0x80) continue;
-    const size_t opening = text.substr(at - kLongestControlToken, kLongestControlToken).find_last_of("<[");
-    return opening == std::string_view::npos ? at : at - kLongestControlToken + opening;
+    if (at - start >= kLongestPart && (text[at] & 0xC0) != 0x80) return at;
+  }
+  return text.size();
+}
+
+// Of the tokens that libllama splits a text at, those that leave what comes before them alone.
+std::set<std::string_view> SplittingSpellings(const llama_vocab* vocabulary, bool control_tokens) {
+  const int kinds = LLAMA_TOKEN_ATTR_USER_DEFINED | (control_tokens ? LLAMA_TOKEN_ATTR_CONTROL : 0);
+  std::set<std::string_view> spellings = {""};
+  for (Token token = 0; token < llama_vocab_n_tokens(vocabulary); ++token) {
+    const int traits = llama_vocab_get_attr(vocabulary, token);
+    if ((traits & kinds) != 0 && (traits & LLAMA_TOKEN_ATTR_LSTRIP) == 0) {
+      spellings.insert(llama_vocab_get_text(vocabulary, token));
+    }
+  }
+  return spellings;
+}
+
+// Its search for those takes time with the square of their number, and a cut just before one changes nothing.
+size_t BeforeLateSplit(std::string_view text, const std::set<std::string_view>& spellings) {
+  for (size_t at = kLongestPart / 2; (at = text.find_first_of("<[", at)) != std::string_view::npos; ++at) {
+    const std::string_view nearest = *std::prev(spellings.upper_bound(text.substr(at)));
+    if (!nearest.empty() && text.substr(at).starts_with(nearest)) return at;
   }
   return text.size();
 }
@@ -37,11 +59,15 @@ Result<Tokenizer> Tokenizer::Load(const std::filesystem::path& file) {
 }
 
 Result<Tokens> Tokenizer::Encode(std::string_view text, bool control_tokens) const {
-  if (llama_vocab_type(vocabulary_) != LLAMA_VOCAB_TYPE_BPE) return EncodeWhole(text, control_tokens);
+  if (text.size() <= kLongestPart) return EncodeWhole(text, control_tokens);
+  const std::set<std::string_view> spellings = SplittingSpellings(vocabulary_, control_tokens);
+  const bool finds_words = llama_vocab_type(vocabulary_) == LLAMA_VOCAB_TYPE_BPE;
   Tokens tokens;
-  while (!text.empty()) {
-    const size_t length = SafeLength(text);
-    tokens.append_range(PORTENT_TRY(EncodeWhole(text.substr(0, length), control_tokens)));
+  for (std::string_view part; !text.empty();) {
+    if (part.empty()) part = text.substr(0, BeforeLateSplit(text, spellings));
+    const size_t length = finds_words ? BeforeLongWord(part) : part.size();
+    tokens.append_range(PORTENT_TRY(EncodeWhole(part.substr(0, length), control_tokens)));
+    part.remove_prefix(length);
     text.remove_prefix(length);
   }
   return tokens;

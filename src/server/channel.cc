@@ -3,6 +3,7 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 
 namespace portent {
 
@@ -58,6 +59,12 @@ Channel::Progress Channel::Explain(int status, size_t count) {
 bool Channel::HasInputEnded() {
   pollfd watch{socket_.native_handle(), POLLRDHUP, 0};
   return poll(&watch, 1, 0) > 0;
+}
+
+size_t Channel::CountUnsent() {
+  int count = 0;
+  ioctl(socket_.native_handle(), TIOCOUTQ, &count);
+  return count;
 }
 
 void Channel::EndOutput() {

@@ -39,6 +39,8 @@ class Channel {
   size_t WriteNow(const Parts& parts, Failure& failure);
 
   [[nodiscard]] bool HasInputEnded();
+  // How many of the bytes written the client has yet to take.
+  [[nodiscard]] size_t CountUnsent();
   void EndOutput();
   void Close();
 

@@ -108,6 +108,11 @@ void Connection::CloseIfStalled() {
   // Asking once, after a whole interval with nothing to read, keeps idle connections cheap.
   const bool has_just_gone_quiet = ++quiet_sweeps_ == 2;
   if ((state_ == State::kAnswering || has_just_gone_quiet) && channel_.HasInputEnded()) OnEndOfInput();
+  if (writing_) {
+    // A write ends only when much of the kernel's buffer is free, which a slow reader may take minutes over.
+    const size_t before = std::exchange(unsent_, channel_.CountUnsent());
+    CreditProgress(before - std::min(before, unsent_));
+  }
   const bool waiting_for_client = state_ != State::kAnswering || writing_;
   if (!waiting_for_client || shared_.now - last_progress_ <= shared_.limits.io_timeout) return;
   if (state_ != State::kReading || (parser_.request().method.empty() && parsed_ == received_)) return Close();

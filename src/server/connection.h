@@ -78,6 +78,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::array<Bytes, 2> output_;  // Being written: a head, and a body that is too large to copy after it.
   size_t written_ = 0;
   bool writing_ = false;
+  size_t unsent_ = 0;                // In the kernel, at the last sweep that found us writing.
   std::atomic<size_t> backlog_ = 0;  // Bytes of events that the handler has sent and the socket hasn't taken.
 };
 

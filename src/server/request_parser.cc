@@ -125,7 +125,7 @@ std::expected<size_t, Refusal> RequestParser::Feed(std::string_view input) {
 // A declared length gets its memory as the bytes come, so that headers alone can't use up the budget.
 void RequestParser::MakeRoom() {
   constexpr size_t kFirstRoom = 128 * kKiB;
-  constexpr size_t kGrowth = 31;
+  constexpr size_t kGrowth = 7;
   Message& message = *message_;
   if (message.room > 0 || message.body_left == 0) return;
   message.room = std::min(message.body_left, std::max(kFirstRoom, kGrowth * message.request.body.size()));

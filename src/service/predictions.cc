@@ -55,12 +55,15 @@ struct Prediction {
   static void Decode(Owned self, std::optional<Clock::time_point> began) {
     Prediction& call = *self;
     Predictor& model = call.pin->predictor();
-    Result<Batches> inputs = WithinBudget(Stage::kDecoding, [&] -> Result<Batches> {
-      PORTENT_TRY(call.patience.Check(began.value_or(call.start)));
-      Batches decoded = PORTENT_TRY(call.codec->Decode({model.pipeline(), call.limits, call.patience}));
-      call.strings.GrowTo(StringBytes(decoded));
-      return decoded;
-    });
+    Result<Batches> inputs = WithinBudget(
+        Stage::kDecoding,
+        [&] -> Result<Batches> {
+          PORTENT_TRY(call.patience.Check(began.value_or(call.start)));
+          Batches decoded = PORTENT_TRY(call.codec->Decode({model.pipeline(), call.limits, call.patience}));
+          call.strings.GrowTo(StringBytes(decoded));
+          return decoded;
+        },
+        call.codec->effort());
     if (!inputs) return call.Finish(std::unexpected(std::move(inputs).error()));
 
     Predictor::Done done = [self = std::move(self)](Result<Batches> outputs) mutable {

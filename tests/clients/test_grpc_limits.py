@@ -112,6 +112,13 @@ def test_messages_that_wait_for_a_model_count_against_the_budget(zoo_folder, mes
         eventually(lambda: buffered() == 0)
 
 
+@pytest.mark.parametrize(("method", "field"), [("ServerLive", b"\x7a\0"), ("ModelInfer", b"\x2a\0")])
+def test_a_message_is_charged_for_what_parsing_it_would_take(zoo_folder, method, field):
+    with serve(zoo_folder / "count.onnx", "--max-buffered-mb", "64") as client:
+        call = channel(client).unary_unary(f"/inference.GRPCInferenceService/{method}").future(field * 1_000_000)
+        assert (call.code().name, "--max-buffered-mb" in call.details()) == ("RESOURCE_EXHAUSTED", True)
+
+
 def test_a_replica_that_is_stopping_sends_new_calls_to_the_other(zoo_folder):
     with serve(zoo_folder / "count.onnx") as stopping, serve(zoo_folder / "count.onnx") as staying:
         ports = ",".join(f"127.0.0.1:{client.server.grpc_port}" for client in (stopping, staying))

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 #include <ranges>
+#include <set>
 
 #include "base/json_file.h"
 #include "base/text.h"
@@ -17,6 +18,7 @@ namespace {
 using Schema = nlohmann::ordered_json;  // Properties are written in the order given.
 
 constexpr size_t kDeepestReferences = 256;
+constexpr size_t kMostMembers = 5000;  // Of one object, which ordered_json searches from end to end for each.
 
 // Space is bounded, or a model could write it for ever.
 constexpr std::string_view kBasicRules = R"(
@@ -51,9 +53,9 @@ constexpr std::string_view kTypeKeywords[] = {"type",
                                               "exclusiveMinimum",
                                               "exclusiveMaximum"};
 
-std::string Literal(const Schema& value) {
+std::string Literal(std::string_view text) {
   std::string literal = "\"";
-  for (const char character : value.dump()) {
+  for (const char character : text) {
     literal.append(character == '"' || character == '\\' ? 1 : 0, '\\') += character;
   }
   return literal + '"';
@@ -70,8 +72,12 @@ struct Node {
   std::string path;
 
   [[nodiscard]] bool Has(std::string_view key) const { return schema.contains(key); }
-  Node operator[](std::string_view key) const { return {schema.at(key), fmt::format("{}/{}", path, key)}; }
-  [[nodiscard]] Node Item(size_t index) const { return {schema.at(index), fmt::format("{}/{}", path, index)}; }
+  Node operator[](std::string_view key) const { return Child(key, schema.at(key)); }
+  [[nodiscard]] Node Item(size_t index) const { return Child(std::to_string(index), schema.at(index)); }
+  [[nodiscard]] Node Child(std::string_view key, const Schema& child) const {
+    constexpr size_t kLongestPath = 256;  // A message shows less.
+    return {child, fmt::format("{}/{}", std::string_view(path).substr(0, kLongestPath), key)};
+  }
   [[nodiscard]] std::unexpected<Error> Refuse(std::string_view why) const {
     return Fail(Code::kRejected, "json_schema at {} {}", Quoted(path), why);
   }
@@ -92,7 +98,7 @@ struct Node {
       if (!type.is_string() || !std::ranges::contains(kTypes, type.get<std::string>())) {
         return (*this)["type"].Refuse("names no JSON type");
       }
-      types.push_back(type);
+      if (!std::ranges::contains(types, type.get<std::string>())) types.push_back(type);
     }
     return types;
   }
@@ -124,19 +130,35 @@ Result<std::string> AnyOf(const std::vector<std::string>& choices, const Node& n
   return fmt::format("{}", fmt::join(choices, " | "));
 }
 
-Result<std::string> Listed(const Node& node, std::string_view keyword) {
+// The JSON texts that an enum or a const allows, sorted.
+Result<std::vector<std::string>> Listed(const Node& node, std::string_view keyword) {
   constexpr std::string_view kBeside[] = {"type"};
   PORTENT_TRY(node.AllowOnly(kBeside, keyword));
   const std::vector<std::string> types = PORTENT_TRY(node.Types());
   const Schema values = keyword == "const" ? Schema::array({node.schema[keyword]}) : node.schema[keyword];
   if (!values.is_array()) return node[keyword].Refuse("must be a list");
-  std::vector<std::string> choices;
+  std::set<std::string> texts;
   for (const Schema& value : values) {
     if (std::ranges::any_of(types, [&](const std::string& type) { return HasType(value, type); })) {
-      choices.push_back(Literal(value));
+      texts.insert(value.dump());
     }
   }
-  return AnyOf(choices, node);
+  if (texts.empty()) return node.Refuse("allows no value");
+  return std::vector(std::from_range, texts);
+}
+
+// In bytes, of the whole characters that both start with.
+size_t SharedStart(std::string_view a, std::string_view b) {
+  size_t length = std::ranges::mismatch(a, b).in1 - a.begin();
+  while (length < a.size() && (a[length] & 0xC0) == 0x80) --length;
+  return length;
+}
+
+size_t WidestObject(const Json& value) {
+  size_t widest = value.is_object() ? value.size() : 0;
+  if (!value.is_structured()) return widest;
+  for (const Json& child : value) widest = std::max(widest, WidestObject(child));
+  return widest;
 }
 
 Result<std::string> Number(const Node& node, const std::string& type) {
@@ -186,6 +208,19 @@ class Translator {
     return Define(name, expression);
   }
 
+  // Sorted texts, less the `skipped` bytes that they share. As a tree, since each token is tried on every open choice.
+  std::string OneOf(std::span<const std::string> texts, size_t skipped = 0) {
+    const auto rest = [&](const std::string& text) { return std::string_view(text).substr(skipped); };
+    const auto start_alike = [&](const auto& a, const auto& b) { return SharedStart(rest(a), rest(b)) > 0; };
+    std::vector<std::string> choices;
+    for (const std::span<const std::string> alike : std::views::chunk_by(texts, start_alike)) {
+      const size_t shared = SharedStart(rest(alike.front()), rest(alike.back()));
+      choices.push_back(Literal(rest(alike.front()).substr(0, shared)));
+      if (alike.size() > 1) choices.back() += " " + Define(NewName(), OneOf(alike, skipped + shared));
+    }
+    return fmt::to_string(fmt::join(choices, " | "));
+  }
+
   Result<std::string> RuleOrAnything(const Node& node, std::string_view key) {
     return node.Has(key) ? Rule(node[key]) : "value";
   }
@@ -194,8 +229,8 @@ class Translator {
     if (node.schema == true) return "value";
     if (!node.schema.is_object()) return node.Refuse("must be an object or true");
     if (node.Has("$ref")) return Reference(node);
-    if (node.Has("const")) return Listed(node, "const");
-    if (node.Has("enum")) return Listed(node, "enum");
+    if (node.Has("const")) return OneOf(PORTENT_TRY(Listed(node, "const")));
+    if (node.Has("enum")) return OneOf(PORTENT_TRY(Listed(node, "enum")));
     std::vector<std::string> choices;
     if (node.Has("anyOf")) {
       PORTENT_TRY(node.AllowOnly({}, "anyOf"));
@@ -241,22 +276,27 @@ class Translator {
 
   // If any property is named, only named ones are written.
   Result<std::string> Object(const Node& node) {
-    const Schema required = node.schema.value("required", Schema::array());
-    const Schema properties = node.schema.value("properties", Schema::object());
-    if (!required.is_array() || !std::ranges::all_of(required, &Schema::is_string)) {
+    const Schema listed = node.schema.value("required", Schema::array());
+    if (!listed.is_array() || !std::ranges::all_of(listed, &Schema::is_string)) {
       return node["required"].Refuse("must be a list of names");
     }
-    if (!properties.is_object()) return node["properties"].Refuse("must be an object");
-    const bool closed = node.schema.value("additionalProperties", Schema()) == false;
+    const auto required = listed.get<std::set<std::string>>();
+    const Schema none = Schema::object();
+    const Node properties = node.Has("properties") ? node["properties"] : Node{none};
+    if (!properties.schema.is_object()) return properties.Refuse("must be an object");
+    const bool closed = node.Has("additionalProperties") && node.schema["additionalProperties"] == false;
     const std::string other = closed ? "" : PORTENT_TRY(RuleOrAnything(node, "additionalProperties"));
 
-    Schema rules = Schema::object();
-    for (const auto& [name, schema] : properties.items()) rules[name] = PORTENT_TRY(Rule(node["properties"][name]));
-    for (const std::string name : required) {
-      if (!rules.contains(name) && closed) {
-        return node.Refuse(fmt::format("requires {}, which it does not allow", Quoted(name)));
-      }
-      rules.emplace(name, other);
+    std::vector<std::pair<std::string, std::string>> rules;  // By name.
+    std::set<std::string> unnamed = required;
+    for (const auto& [name, schema] : properties.schema.items()) {
+      rules.emplace_back(name, PORTENT_TRY(Rule(properties.Child(name, schema))));
+      unnamed.erase(name);
+    }
+    for (const std::string name : listed) {
+      if (unnamed.erase(name) == 0) continue;
+      if (closed) return node.Refuse(fmt::format("requires {}, which it does not allow", Quoted(name)));
+      rules.emplace_back(name, other);
     }
     if (rules.empty() && !closed) {
       return fmt::format(R"("{{" space ({0} (comma {0})* space)? "}}")", R"(string ":" " "? )" + other);
@@ -265,10 +305,9 @@ class Translator {
     // From the last property back: what may come first from here on, and what may follow an earlier property.
     std::string first = R"("")";
     std::string later = "space";
-    for (auto property = rules.rbegin(); property != rules.rend(); ++property) {
-      const std::string member =
-          fmt::format(R"({} ":" " "? {})", Literal(property.key()), property->get<std::string>());
-      const bool optional = !std::ranges::contains(required, Schema(property.key()));
+    for (const auto& [name, rule] : std::views::reverse(rules)) {
+      const std::string member = fmt::format(R"({} ":" " "? {})", Literal(Schema(name).dump()), rule);
+      const bool optional = !required.contains(name);
       first = Define(NewName(), fmt::format("{} {}{}{}", member, later, optional ? " | " : "", optional ? first : ""));
       later = Define(NewName(), fmt::format("(comma {}){} {}", member, optional ? "?" : "", later));
     }
@@ -285,7 +324,9 @@ class Translator {
 }  // namespace
 
 Result<std::string> SchemaToGbnf(std::string_view schema) {
-  PORTENT_TRY(ParseJson(schema, "json_schema"));  // For its limit on depth.
+  if (const size_t widest = WidestObject(PORTENT_TRY(ParseJson(schema, "json_schema"))); widest > kMostMembers) {
+    return Fail(Code::kRejected, "json_schema has an object of {} members, and may have {}", widest, kMostMembers);
+  }
   return ReadingJson("json_schema", [&] { return Translator(Schema::parse(schema)).Translate(); });
 }
 

@@ -13,6 +13,7 @@
 #include "base/memory_budget.h"
 #include "formats/errors.h"
 #include "server/rpc/method.h"
+#include "server/rpc/parsed_size.h"
 
 namespace portent {
 namespace {
@@ -22,6 +23,7 @@ constexpr size_t kLargestBacklog = 64;  // Messages.
 struct Entry {
   const Method* method;
   RouteCounts* counts;
+  const google::protobuf::Descriptor* request_type = nullptr;
 };
 
 grpc::Status ToStatus(const Error& error) {
@@ -45,6 +47,7 @@ class Reactor;
 struct Calls {
   Service& service;
   std::atomic<bool> draining = false;
+  std::atomic<size_t> alive = 0;  // A call that has timed out is no longer open, but its run may still hold it.
   std::mutex mutex;
   std::unordered_map<Reactor*, std::shared_ptr<Reactor>> open;
 
@@ -58,12 +61,18 @@ struct Calls {
 class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public std::enable_shared_from_this<Reactor> {
  public:
   Reactor(Calls& calls, Entry entry, grpc::GenericCallbackServerContext& context)
-      : calls_(calls), method_(entry.method), context_(context), authorization_(Header("authorization")) {
+      : calls_(calls),
+        method_(entry.method),
+        request_type_(entry.request_type),
+        context_(context),
+        authorization_(Header("authorization")) {
     visit_.id = service().monitor().RequestId(Header("x-request-id"));
     visit_.stop = cancelled_.get_token();
     visit_.counts = entry.counts;
     context.AddInitialMetadata("x-request-id", visit_.id);
+    ++calls_.alive;
   }
+  ~Reactor() override { --calls_.alive; }
 
   void Begin() {
     if (calls_.draining) return Send(std::unexpected(Stopping()));
@@ -165,19 +174,24 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
 
     visit_.start = Clock::now();
     visit_.name = {};
-    // For the message, and the copy that parsing makes.
-    const Result<void> charged = WithinBudget(Stage::kReceiving, [&] {
-      request_charge_.GrowTo(2 * request_.Length());
-      return Result<void>();
-    });
-    if (!charged) return Send(std::unexpected(charged.error()));
-    grpc::Slice message;
-    if (!arrived || (!request_.TrySingleSlice(&message).ok() && !request_.DumpToSingleSlice(&message).ok())) {
-      return Send(Fail(Code::kInvalid, "the call came with no request that could be read"));
-    }
-    request_.Clear();
-    const Result<void> served = method_->serve(self, {reinterpret_cast<const char*>(message.begin()), message.size()});
+    grpc::Slice slice;
+    const Result<void> served =
+        Take(arrived, slice).and_then([&](auto message) { return method_->serve(self, message); });
     if (!served) Send(std::unexpected(served.error()));
+  }
+
+  // Moves the request into `slice`, and charges for that and for parsing it.
+  Result<std::string_view> Take(bool arrived, grpc::Slice& slice) {
+    return WithinBudget(Stage::kReceiving, [&] -> Result<std::string_view> {
+      request_charge_.GrowTo(request_.Length());
+      if (!arrived || (!request_.TrySingleSlice(&slice).ok() && !request_.DumpToSingleSlice(&slice).ok())) {
+        return Fail(Code::kInvalid, "the call came with no request that could be read");
+      }
+      request_.Clear();
+      const std::string_view message(reinterpret_cast<const char*>(slice.begin()), slice.size());
+      request_charge_.GrowTo(message.size() + ParsedSize(message, request_type_));
+      return message;
+    });
   }
 
   void OnWriteDone(bool written) override {
@@ -201,6 +215,7 @@ class Reactor final : public grpc::ServerGenericBidiReactor, public Rpc, public 
 
   Calls& calls_;
   const Method* const method_;
+  const google::protobuf::Descriptor* const request_type_;
   grpc::GenericCallbackServerContext& context_;
   const std::string authorization_;
   std::stop_source cancelled_;
@@ -225,7 +240,10 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
   explicit CallbackServer(Service& service) : calls_{service}, unrouted_(service.monitor().Register("none")) {
     for (const Method& method : AllMethods()) {
       const std::string path = fmt::format("/{}/{}", method.service, method.name);
-      entries_[path] = {&method, &service.monitor().Register("gRPC " + path)};
+      const auto* declared = google::protobuf::DescriptorPool::generated_pool()->FindMethodByName(
+          fmt::format("{}.{}", method.service, method.name));
+      entries_[path] = {&method, &service.monitor().Register("gRPC " + path),
+                        declared != nullptr ? declared->input_type() : nullptr};
     }
   }
 
@@ -273,9 +291,8 @@ class CallbackServer final : public GrpcServer, public grpc::CallbackGenericServ
   bool Drain(bool now) override {
     SendClientsAway();
     if (now && !std::exchange(cancelled_, true)) grpc_server_cancel_all_calls(server_->c_server());
-    const auto open = calls_.List();
-    for (const auto& call : open) call->EndIfIdle();
-    return open.empty();
+    for (const auto& call : calls_.List()) call->EndIfIdle();
+    return calls_.alive == 0;
   }
 
  private:
