@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 4.4)
 project(Portent VERSION 0.1.0 LANGUAGES CXX)
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+option(PORTENT_FUZZ "Build tests/fuzz for libFuzzer, with Clang")
+if(NOT PORTENT_FUZZ AND (NOT CMAKE_CXX_COMPILER_ID STREQUAL "GNU" OR CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16))
   message(FATAL_ERROR "Portent needs GCC 16 or later: `make build` installs it.")
 endif()
 
@@ -20,8 +21,14 @@ if(PORTENT_SANITIZERS)
   add_compile_options(-fsanitize=${PORTENT_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-error)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
 endif()
+if(PORTENT_FUZZ)
+  add_compile_options("-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignorelist.txt")
+endif()
 
-foreach(package CLI11 CURL GTest JPEG OpenSSL PNG SQLite3 Threads WebP absl hwy indicators llama nlohmann_json
+# A later package asks for this, so without it the second configure would add -pthread and rebuild everything.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+foreach(package CLI11 CURL GTest JPEG OpenSSL PNG SQLite3 WebP absl hwy indicators llama nlohmann_json
                 onnxruntime protobuf gRPC prometheus-cpp rapidcheck simdjson simdutf spdlog tomlplusplus utf8proc zlib-ng)
   find_package(${package} REQUIRED)
 endforeach()
@@ -63,6 +70,10 @@ portent_layer(decoder DEPENDS base PUBLIC llama ggml::ggml PRIVATE hwy::hwy ${CM
 # With these passes on, GCC copies or defers the sums of a tile until they spill, and turns plain stores into scatters.
 set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS
                             "-fno-tree-pre;-fno-tree-ter;-fno-tree-reassoc;-fno-tree-vectorize;-fno-tree-loop-distribute-patterns")
+if(PORTENT_FUZZ)
+  # The kernels parse nothing, and take minutes to instrument.
+  set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O0")
+endif()
 portent_layer(generate DEPENDS decoder predict PRIVATE simdutf::simdutf)
 portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL::Crypto SQLite3::SQLite3)
 portent_layer(batch DEPENDS catalog formats)
@@ -87,5 +98,6 @@ add_executable(ask examples/ask.cc)
 target_link_libraries(ask PRIVATE Portent::Portent)
 add_dependencies(tests ask)
 
+add_subdirectory(tests/fuzz)
 add_subdirectory(tests/tools)
 add_subdirectory(bench)

@@ -63,6 +63,10 @@ dependencies:
   - pip:
     - mypy==2.5.0
     - sentence-transformers==6.3.0
+  # group: fuzz
+  - clang-22=22.1.0
+  - compiler-rt22=22.1.0
+  - llvm-tools-22=22.1.0
   # group: clients
   - python=3.12.15
   - pip=26.2.1
