@@ -75,7 +75,8 @@ class RowTracer {
 
   // Whether the node keeps rows apart.
   bool Trace(const onnx::Node& node) {
-    if (node.op_type() == "Constant" && node.attribute_size() == 1 && node.attribute(0).has_t()) {
+    if (node.op_type() == "Constant" && node.attribute_size() == 1 && node.attribute(0).has_t() &&
+        node.output_size() == 1) {
       constants_[node.output(0)] = &node.attribute(0).t();
       return true;
     }
@@ -138,6 +139,9 @@ class RowTracer {
     if (rule == Rule::kConcat) {
       return when(off_first_axis(0) && all_others([&](const std::string& input) { return Rank(input) == rank; }), rank);
     }
+    if ((rule == Rule::kLookup || rule == Rule::kMatrix) && (node.input_size() < 2 || node.input(1).empty())) {
+      return kMixes;
+    }
     if (rule == Rule::kLookup) {
       const onnx::Tensor* table = Constant(node.input(0));
       const int64_t index_rank = Rank(node.input(1));
@@ -159,7 +163,7 @@ class RowTracer {
                         (node.input_size() < 3 || SameForAllRows(node.input(2), rank)),
                     rank);
       case Rule::kArgReduce:
-        return when(off_first_axis(0), rank - 1 + Attribute(node, "keepdims", 1));
+        return when(off_first_axis(0), Attribute(node, "keepdims", 1) == 1 ? rank : rank - 1);
       case Rule::kFlatten:
         return when(Attribute(node, "axis", 1) == 1, 2);
       case Rule::kReshape:

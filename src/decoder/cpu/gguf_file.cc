@@ -18,7 +18,7 @@ Result<GgufFile> GgufFile::Open(const std::filesystem::path& path) {
   const LlamaErrors errors;
   ggml_context* tensors = nullptr;
   gguf.metadata_.reset(gguf_init_from_file_ptr(gguf.file_.get(), {.no_alloc = true, .ctx = &tensors}));
-  if (!gguf.metadata_) return Fail(Code::kInvalid, "it is not a valid GGUF file: {}", errors.Cause());
+  if (!gguf.metadata_) return Fail(Code::kInvalid, "it is not a valid GGUF file: {}", ToValidUtf8(errors.Cause()));
   gguf.tensors_.reset(tensors);
 
   const auto size = static_cast<size_t>(lseek(fileno(gguf.file_.get()), 0, SEEK_END));

@@ -84,7 +84,8 @@ Result<std::optional<TextInput>> TextInput::Load(const Signature& graph, const s
   PORTENT_TRY(table["truncate"].Into(input.truncates_));
   PORTENT_TRY(table["prefix"].Into(input.prefix_));
   if (input.fixed_length_ > 0) input.max_tokens_ = std::min(input.max_tokens_, input.fixed_length_);
-  if (input.max_tokens_ > input.tokenizer_.FramePair({}, {}).ids.size()) return input;
+  const size_t special = std::max(input.tokenizer_.Frame({}).ids.size(), input.tokenizer_.FramePair({}, {}).ids.size());
+  if (input.max_tokens_ > special) return input;
   return table["max_tokens"] ? table["max_tokens"].Mistake("leaves no room beside the special tokens")
                              : Fail(Code::kUnsupported, "it takes only {} tokens", input.max_tokens_);
 }

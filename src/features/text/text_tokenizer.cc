@@ -65,14 +65,19 @@ struct Slot {
 };
 using Slots = std::vector<Slot>;
 
-Slots ReadTemplate(const Json& processor, const char* which) {
+Result<Slots> ReadTemplate(const Json& processor, const char* which) {
   Slots frame;
   for (const Json& piece : processor.at(which)) {
-    const Json& fields = piece.front();
     if (piece.contains("Sequence")) {
-      frame.push_back({std::nullopt, fields.at("type_id"), fields.at("id") == "B"});
+      const Slot text{std::nullopt, piece["Sequence"].at("type_id"), piece["Sequence"].at("id") == "B"};
+      // Truncating counts on each token of a text taking one place.
+      if (std::ranges::any_of(frame, [&](const Slot& slot) { return !slot.id && slot.is_second == text.is_second; })) {
+        return RefuseSetting("template", processor.at(which));
+      }
+      frame.push_back(text);
       continue;
     }
+    const Json& fields = piece.at("SpecialToken");
     for (const Json& id : processor.at("special_tokens").at(fields.at("id").get<std::string>()).at("ids")) {
       frame.push_back({id.get<int32_t>(), fields.at("type_id")});
     }
