@@ -168,6 +168,6 @@ def overload(run: Run) -> None:
     idle_connections(onnx_models.mlp(run.scratch / "mlp.onnx"), post("/v1/models/mlp:predict", row))
     with portent(run.scratch / "served", cpus=SERVER_CPU) as server:
         tenfold("A wide MLP", server, partial(post, "/v1/models/wide:predict", row), 6, run, 1)
-        tenfold("ResNet-50 from JPEG", server, partial(post, "/v1/models/resnet:predict", photograph), 12, run, 1)
+        tenfold("ResNet-50 from JPEG", server, partial(post, "/v1/models/resnet:predict", photograph), 20, run, 1)
         tenfold("SmolLM2-135M, 16 tokens", server, question, 24, run, 5)
     os.sched_setaffinity(0, CPUS)
