@@ -1,6 +1,8 @@
 #include "features/settings.h"
 
 #include <fmt/ranges.h>
+// toml++ asserts that a table's name starts well, and only then reports that it doesn't.
+#define TOML_ASSERT(condition) static_assert(true)
 #include <toml++/toml.h>
 
 #include <boost/algorithm/string/predicate.hpp>

@@ -74,6 +74,17 @@ bool ReadPlainKey(json::value& value, Cell& key) {
   return is_string ? !text.contains('\\') : value.get_int64().error() == simdjson::SUCCESS;
 }
 
+// Goes back to before a value. array::reset() stays inside the list, and entering it again from there is undefined.
+void Rewind(json::value& value) {
+  struct Value : json::value {
+    using json::value::iter;
+  };
+  struct Iterator : json::value_iterator {
+    using json::value_iterator::move_at_start;
+  };
+  ((value.*&Value::iter).*&Iterator::move_at_start)();
+}
+
 }  // namespace
 
 std::string KeyAsJson(Cell key) {
@@ -102,7 +113,9 @@ struct Instances::Glance {
 
 Instances::Glance Instances::GlanceAt(json::value& instance) const {
   Glance glance{.is_string = instance.is_string().value(), .is_object = IsObject(instance)};
-  if (!glance.is_object) return glance;
+  // simdjson can't enter an empty object twice. The token is followed by the rest of the body.
+  const std::string_view token = instance.raw_json_token();
+  if (!glance.is_object || token.data()[token.size()] == '}') return glance;
   json::object object = instance.get_object();
   for (json::field field : object) {
     if (field.escaped_key() == target_.model.key) continue;
@@ -168,7 +181,7 @@ std::optional<Cell> Instances::JoinPlainRow(json::value& instance) {
   if (IsList(instance)) {
     json::array list = instance.get_array();
     is_plain = read_list(list);
-    if (!is_plain) list.reset().value();
+    if (!is_plain) Rewind(instance);
   } else if (IsObject(instance)) {
     json::object object = instance.get_object();
     for (json::field field : object) {

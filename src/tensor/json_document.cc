@@ -102,7 +102,8 @@ std::unexpected<Error> Place::Expected(std::string_view wanted, json::value& val
   if (IsObject(value)) return Reject("must be {}, not an object", wanted);
   constexpr size_t kLongest = 40;
   const std::string_view text = Spelling(value);
-  return Reject("must be {}, not {}{}", wanted, text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+  return Reject("must be {}, not {}{}", wanted, ToValidUtf8(text.substr(0, kLongest)),
+                text.size() > kLongest ? "..." : "");
 }
 
 std::string_view Spelling(json::value& value) {

@@ -129,6 +129,9 @@ class Reader {
 
   Result<void> ReadMap(json::value& value, const Place& place) {
     if (!IsObject(value)) return place.Expected("an object", value);
+    tensor_.shape = {0};
+    // IsBareValue may have entered it, and simdjson can't enter an empty object twice.
+    if (const std::string_view token = value.raw_json_token(); token.data()[token.size()] == '}') return {};
     std::unordered_set<std::string_view> seen;
     for (json::field field : value.get_object()) {
       const std::string_view key = field.unescaped_key();
