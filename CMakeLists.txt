@@ -20,6 +20,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wn
 if(PORTENT_SANITIZERS)
   add_compile_options(-fsanitize=${PORTENT_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -Wno-error)
   add_link_options(-fsanitize=${PORTENT_SANITIZERS})
+  # Left to itself, simdjson lays its parser out differently in the layers that aren't optimized.
+  add_compile_definitions(SIMDJSON_DEVELOPMENT_CHECKS=0)
 endif()
 if(PORTENT_FUZZ)
   add_compile_options("-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/fuzz/ignorelist.txt")
