@@ -46,6 +46,7 @@ FINDINGS = {
             truncating(framed(single=[MARK] * 5 + [TEXT])),
         ),
         ("a table's name that fails an assertion in toml++", "refused", folder(PAIRS, "{}", "[)]")),
+        ("a letter beyond ASCII outside quotes", "refused", folder(PAIRS, "{}", "key = 1é")),
         ("an empty piece of a template", "refused", case("t", framed(single=[{}]), "a")),
         ("a list as a piece of a template", "refused", case("t", framed(single=[[]]), "a")),
         (
