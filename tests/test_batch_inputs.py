@@ -105,7 +105,7 @@ def test_whatever_the_csv_module_writes_is_read_back(job, seed):
         ("rows.jsonl", b'{"key":"k","x":[1,2,3]} 4', "is not one whole JSON value"),
         ("rows.jsonl", b'[1,"2', "is not one whole JSON value"),
         ("rows.jsonl", b'[1,"\xe9",3]', "is not UTF-8"),
-        ("rows.jsonl", b"[" * 5000, "JSON value"),
+        ("rows.jsonl", b"[" * 5000, "nests deeper than 64 levels"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )

@@ -71,7 +71,7 @@ def test_a_broken_version_fails_with_its_cause_and_never_serves(api, tmp_path):
     assert "no ONNX file" in api.deploy("m", "bad", "5")["error"]["message"]
     version = api.get("models/m/versions/bad").json()
     assert (version["state"], version["isDefault"]) == ("FAILED", False)
-    assert "ONNX Runtime cannot load it" in version["errorMessage"]
+    assert "no ONNX file" in version["errorMessage"]
     assert refusal(api.post("models/m/versions/bad:setDefault"))[0] == "FAILED_PRECONDITION"
     assert api.deploy("m", "good", "2")["response"]["isDefault"]
     assert len(list((tmp_path / "state/versions").iterdir())) == 1

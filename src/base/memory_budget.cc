@@ -36,7 +36,8 @@ void Charge::GrowTo(size_t bytes) {
   if (current == nullptr || bytes <= bytes_) return;
   const size_t more = bytes - bytes_;
   const size_t own = std::max(bytes, current->taken_ + more);
-  if ((in_use += more) > current->share_ && own > kAlwaysAdmitted) {
+  const size_t total = in_use += more;
+  if (total > current->share_ && own > kAlwaysAdmitted) {
     in_use -= more;
     current->never_fits_ = own > current->share_;
     throw std::bad_alloc();

@@ -113,9 +113,9 @@ TEST_F(PredictorTest, AFullQueueRefusesAndUnwantedRequestsNeverRun) {
 
 TEST_F(PredictorTest, OnceCallersGiveUpWaitingTheNewestGoesFirst) {
   StartBusy(/*drift=*/0.5F);
-  const auto late = Submit(1, {.deadline = Clock::now()});
+  Submit(1, {.deadline = Clock::now()});
   const auto older = Submit(2);
-  const auto newest = Submit(kWaits);
+  Submit(kWaits);
   engine->go.release();
   engine->waiting.acquire();
   EXPECT_EQ(older.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
