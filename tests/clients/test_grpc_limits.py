@@ -116,7 +116,7 @@ def test_messages_that_wait_for_a_model_count_against_the_budget(zoo_folder, mes
 def test_a_message_is_charged_for_what_parsing_it_would_take(zoo_folder, method, field):
     with serve(zoo_folder / "count.onnx", "--max-buffered-mb", "64") as client:
         call = channel(client).unary_unary(f"/inference.GRPCInferenceService/{method}").future(field * 1_000_000)
-        assert (call.code().name, "--max-buffered-mb" in call.details()) == ("RESOURCE_EXHAUSTED", True)
+        assert (call.code().name, "--max-buffered-mb" in call.details()) == ("INVALID_ARGUMENT", True)
 
 
 def test_a_replica_that_is_stopping_sends_new_calls_to_the_other(zoo_folder):
