@@ -34,6 +34,7 @@ class ModelSession::ExecuteCall final : public Call {
 
   Result<bool> Continue(std::span<const float> logits) override {
     PORTENT_TRY(scored_);
+    if (responder_.streams) Admission::MarkServed(ticket);
     const Token token = PORTENT_TRY(sampler_->Pick(logits));
     if (std::ranges::contains(model.tokenizer().end_tokens(), token)) return false;
     tokens.push_back(token);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/admission.h"
 #include "base/limits.h"
 #include "base/workers.h"
 #include "generate/batch_loop.h"
@@ -45,7 +46,7 @@ class LanguageModel {
     return safety_ ? safety_->categories() : std::vector<std::string>();
   }
 
-  [[nodiscard]] size_t calls_under_way() const { return calls_; }
+  [[nodiscard]] size_t calls_under_way() const { return admission_.count(); }
   [[nodiscard]] size_t calls_ever() const { return calls_ever_; }
 
  private:
@@ -56,7 +57,7 @@ class LanguageModel {
   const size_t threads_;
   const Limits limits_;
   const std::shared_ptr<SafetyClassifier> safety_;
-  std::atomic<size_t> calls_ = 0;
+  Admission admission_{limits_.max_queued, /*fewest=*/8};  // Enough to fill a step.
   std::atomic<size_t> calls_ever_ = 0;
   BatchLoop loop_;
   // Tokenizing and scoring stay off the loop's thread, and a long text doesn't hold up the short ones.

@@ -145,9 +145,10 @@ bool ModelSession::IsBusy() const {
 Result<void> ModelSession::Enqueue(std::shared_ptr<Call> call) {
   const Limits& limits = model_.limits();
   PORTENT_TRY(CheckOptions(call->input, limits));
-  if (++model_.calls_ > limits.max_queued) {
-    --model_.calls_;
-    return Fail(Code::kBusy, "{} calls are already under way on this model; try again shortly", limits.max_queued);
+  call->ticket = model_.admission_.Enter(call->patience.stop, Clock::now());
+  if (!call->ticket) {
+    return Fail(Code::kBusy, "{} calls are already under way on this model; try again shortly",
+                model_.calls_under_way());
   }
   ++model_.calls_ever_;
   const std::lock_guard lock(mutex_);

@@ -27,6 +27,7 @@ class ModelSession : public std::enable_shared_from_this<ModelSession> {
     std::move_only_function<void(ResponseChunk)> on_response = [](const ResponseChunk&) {};
     Done<ResponseSummary> on_complete;
     std::move_only_function<bool() const> is_backed_up = [] { return false; };  // While it is, the response pauses.
+    bool streams = true;  // The caller sees each chunk as it comes.
   };
 
   explicit ModelSession(LanguageModel& model);

@@ -41,7 +41,7 @@ class ModelSession::Call : public Job, public std::enable_shared_from_this<Call>
   template <class T, class Commit>
   void Complete(const Result<void>& outcome, Commit commit, Done<T>& done) {
     Result<T> result = outcome.and_then([&] { return CheckWanted(Clock::now()); }).transform(commit);
-    --model.calls_;
+    ticket.reset();
     done(std::move(result));
     if (has_turn) session_->BeginNext();
   }
@@ -50,6 +50,7 @@ class ModelSession::Call : public Job, public std::enable_shared_from_this<Call>
   const Patience patience;
   LanguageModel& model;
   Tokens& history;
+  Admission::Ticket ticket;
   bool has_turn = false;
   std::optional<std::stop_callback<std::function<void()>>> on_stop_while_waiting;
 

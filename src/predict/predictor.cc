@@ -44,11 +44,11 @@ Result<Batches> Predictor::RunHere(Batches inputs) {
   return outputs;
 }
 
-Result<Predictor::Ticket> Predictor::Admit() {
-  const size_t ahead = waiting_++;
-  Ticket ticket(&waiting_);
-  const Clock::duration wait = usual_cost_.load() * static_cast<int64_t>(ahead);
-  if (ahead < options_.max_queued && wait <= options_.max_wait) return ticket;
+Result<Predictor::Ticket> Predictor::Admit(std::stop_token stop, Clock::time_point now) {
+  const size_t ahead = admission_.count();
+  if (usual_cost_.load() * static_cast<int64_t>(ahead) <= options_.max_wait) {
+    if (Ticket ticket = admission_.Enter(std::move(stop), now)) return ticket;
+  }
   return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", ahead);
 }
 

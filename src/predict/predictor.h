@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/admission.h"
 #include "base/metrics.h"
 #include "base/workers.h"
 #include "features/pipeline.h"
@@ -32,11 +33,7 @@ class Predictor {
     std::shared_ptr<ModelMetrics> metrics{};
   };
 
-  // A place in the queue. It must not outlive the Predictor.
-  struct CountDown {
-    void operator()(std::atomic<size_t>* waiting) const { --*waiting; }
-  };
-  using Ticket = std::unique_ptr<std::atomic<size_t>, CountDown>;
+  using Ticket = Admission::Ticket;
 
   Predictor(std::unique_ptr<Engine> engine, Pipeline pipeline, Options options);
   // Waits for the requests under way.
@@ -54,7 +51,7 @@ class Predictor {
   [[nodiscard]] bool pads_texts() const { return pads_texts_; }
 
   // Ask before decoding a request, so that a refusal costs nothing. kBusy if the queue is too long or too slow.
-  Result<Ticket> Admit();
+  Result<Ticket> Admit(std::stop_token stop = {}, Clock::time_point now = Clock::now());
 
   // `done` runs exactly once, even after a stop or a missed deadline, with the instances in order. `decoding` is how
   // long the inputs took on `codecs()`.
@@ -97,7 +94,7 @@ class Predictor {
   const bool shares_runs_;
   const bool pads_texts_;
 
-  std::atomic<size_t> waiting_ = 0;  // Tickets.
+  Admission admission_{options_.max_queued, /*fewest=*/2};
   std::atomic<Clock::duration> usual_cost_{};
   std::array<Clock::duration, 8> recent_costs_{};
 

@@ -14,7 +14,8 @@ ModelSession::Responder Collecting(const Answer& answer, const CompletionWriter&
           .on_complete =
               [answer, writer, text](const Result<ResponseSummary>& summary) {
                 answer(summary.transform([&](const ResponseSummary& counts) { return writer.Whole(*text, counts); }));
-              }};
+              },
+          .streams = false};
 }
 
 ModelSession::Responder Streaming(const Answer& answer, const CompletionWriter& writer) {

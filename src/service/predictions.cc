@@ -40,7 +40,7 @@ struct Prediction {
     self->pin = *std::move(acquired);
     // Another thread may finish the prediction, and let go of its pin, before this one has left the model's code.
     const Pin pin = self->pin;
-    Result<Predictor::Ticket> ticket = pin->predictor().Admit();
+    Result<Predictor::Ticket> ticket = pin->predictor().Admit(self->patience.stop, self->start);
     if (!ticket) return self->Finish(std::unexpected(std::move(ticket).error()));
     self->ticket = *std::move(ticket);
     // A small image or text can be a lot of work.
