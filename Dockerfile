@@ -3,11 +3,10 @@ FROM debian:13-slim AS build
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates curl make \
     && rm -rf /var/lib/apt/lists/*
-# The libraries keep their paths in the image, so they must not be under root's home.
-ENV XDG_CACHE_HOME=/opt
 WORKDIR /src
 COPY . .
-RUN --mount=type=cache,target=/opt/portent make build && deploy/gather_image.sh build/bin/portent /image
+RUN --mount=type=cache,target=/root/.cache/portent \
+    make package-folder && deploy/gather_image.sh build/package/portent /image
 
 FROM scratch
 COPY --from=build /image /

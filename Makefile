@@ -9,7 +9,13 @@ BIN := $(if $(filter release,$(PRESET)),build/bin,build/$(PRESET)/bin)
 export CCACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/portent/ccache
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: build serve test test-clients test-cluster test-programs crashes soak fuzz lint format bench configure clean
+# libstdc++ and the other libraries are not instrumented, so containers can't be checked.
+export ASAN_OPTIONS ?= detect_container_overflow=0:malloc_context_size=8:quarantine_size_mb=32
+export UBSAN_OPTIONS ?= print_stacktrace=1
+export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/sanitizers/threads.txt
+
+.PHONY: build serve package package-folder test test-clients test-cluster test-console test-programs crashes soak \
+        fuzz lint format bench configure clean
 
 build: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS)
@@ -17,10 +23,16 @@ build: configure
 serve: build
 	@exec scripts/serve_starters.sh $(BIN)/portent
 
+package: build env-package
+	@build/env/package/bin/python scripts/package.py
+
+package-folder: build env-package
+	@build/env/package/bin/python scripts/package.py --folder-only
+
 test: test-programs env-check
 	@$(TOOLS)/ctest --preset $(PRESET) --parallel $(JOBS)
 	@PORTENT_BIN=$(BIN) $(CHECK)/python -m pytest $(ARGS)
-	@$(if $(ARGS),,$(MAKE) --no-print-directory test-clients $(if $(filter release,$(PRESET)),test-cluster))
+	@$(if $(ARGS),,$(MAKE) --no-print-directory test-clients $(if $(filter release,$(PRESET)),test-cluster test-console))
 
 # A process for each, since Triton's and KServe's clients declare protobuf messages of the same names.
 test-clients: build env-clients
@@ -28,9 +40,13 @@ test-clients: build env-clients
 	  PORTENT_BIN=$(BIN) build/env/clients/bin/python -m pytest $$file || exit 1; \
 	done
 
-# What is under deploy/. It tests configuration, so `make test` leaves it out under a sanitizer.
-test-cluster: build env-cluster
+# The package, and what is under deploy/. It tests configuration, so `make test` leaves it out under a sanitizer.
+test-cluster: package-folder env-cluster
 	@PORTENT_BIN=$(BIN) build/env/cluster/bin/python -m tests.cluster.isolated $(ARGS)
+
+test-console: build env-console
+	@scripts/chromium.sh >/dev/null
+	@PORTENT_BIN=$(BIN) build/env/console/bin/python -m pytest tests/console
 
 test-programs: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS) --target portent tests
@@ -42,7 +58,8 @@ crashes: build env-check
 soak: build env-check env-clients
 	@PORTENT_BIN=$(BIN) build/env/clients/bin/python -m pytest -s -m slow tests/clients/test_soak.py
 
-fuzz: env-build env-check env-fuzz
+fuzz: env-check
+	@$(MAKE) --no-print-directory configure PRESET=asan
 	@$(CHECK)/python -m tests.fuzz.run $(ARGS)
 
 lint: test-programs env-check
@@ -54,7 +71,7 @@ format: env-check
 bench: test-programs env-check env-bench
 	@$(CHECK)/python -m bench $(ARGS)
 
-configure: env-build
+configure: env-build $(if $(filter release,$(PRESET)),,env-clang)
 	@test -e build/$(PRESET)/build.ninja || $(TOOLS)/cmake --preset $(PRESET) --log-level=WARNING
 
 # CMake remembers where it found things, so a changed tool set starts its build folders afresh.

@@ -63,7 +63,7 @@ dependencies:
   - pip:
     - mypy==2.5.0
     - sentence-transformers==6.3.0
-  # group: fuzz
+  # group: clang
   - clang-22=22.1.0
   - compiler-rt22=22.1.0
   - llvm-tools-22=22.1.0
@@ -79,6 +79,20 @@ dependencies:
     - tritonclient[http]==2.75.0
     - kserve==0.21.0
     - schemathesis==4.32.5
+  # group: console
+  - python=3.12.15
+  - pip=26.2.1
+  - pip:
+    - pytest==9.1.1
+    - onnx==1.21.0
+    - onnxruntime==1.24.2
+    - pillow==12.3.0
+    - requests==2.34.2
+    - playwright==1.66.1
+  # group: package
+  - python=3.12.15
+  - patchelf=0.19.2
+  - libopenblas=0.3.34=openmp*
   # group: bench
   - python=3.12.15
   - numpy=2.5.4

@@ -31,17 +31,14 @@ function(portent_layer name)
 
   # Optimizing instrumented code doubles the time to compile it, which pays only where the inner loops are.
   set(test_level -O1)
-  if(PORTENT_SANITIZERS AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  if(PORTENT_SANITIZERS)
     set(test_level -O0)
-    if(NOT name MATCHES "^(base|tensor|features|decoder)$")
+    if(NOT name MATCHES "^(base|tensor|features|formats|decoder|generate)$")
       target_compile_options(portent_${name} PRIVATE -O0)
     endif()
-    # The kernels keep their checks on addresses. With the rest as well, that one file takes many minutes.
-    set_source_files_properties(src/decoder/cpu/kernels.cc PROPERTIES COMPILE_FLAGS
-                                "-fno-sanitize=undefined -fno-sanitize-address-use-after-scope -g0")
   endif()
 
-  if(tests)
+  if(tests AND BUILD_TESTING)
     add_executable(${name}_test EXCLUDE_FROM_ALL ${tests})
     target_link_libraries(${name}_test PRIVATE portent_${name} ${arg_PRIVATE} GTest::gmock_main rapidcheck)
     target_compile_options(${name}_test PRIVATE ${test_level})

@@ -11,12 +11,14 @@ set(CMAKE_BUILD_RPATH "${PORTENT_TOOLS}/lib")
 # mold cannot read the linker script by which GCC adds libatomic, and nothing here needs it.
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-B${PORTENT_TOOLS}/bin -fuse-ld=mold -fno-link-libatomic -Wl,--as-needed")
 
-# libFuzzer needs Clang, which is given GCC's standard library so that it links with the same packages.
-list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES PORTENT_FUZZ)
-if(PORTENT_FUZZ)
-  file(REAL_PATH "${CMAKE_CURRENT_LIST_DIR}/../build/env/fuzz" PORTENT_CLANG)
+# libFuzzer needs Clang, and shares its build with the sanitized tests. Clang is given GCC's standard library, so that
+# it links with the same packages.
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES PORTENT_SANITIZERS)
+if(PORTENT_SANITIZERS)
+  file(REAL_PATH "${CMAKE_CURRENT_LIST_DIR}/../build/env/clang" PORTENT_CLANG)
   set(CMAKE_CXX_COMPILER "${PORTENT_CLANG}/bin/clang++-22")
   set(CMAKE_CXX_FLAGS_INIT
       "--gcc-toolchain=${PORTENT_TOOLS} --sysroot=${PORTENT_TOOLS}/x86_64-conda-linux-gnu/sysroot -w -D_GLIBCXX_ASSERTIONS")
   set(CMAKE_EXE_LINKER_FLAGS_INIT "--ld-path=${PORTENT_TOOLS}/bin/mold -L${PORTENT_TOOLS}/lib -Wl,--as-needed")
 endif()
+set(CMAKE_SHARED_LINKER_FLAGS_INIT "${CMAKE_EXE_LINKER_FLAGS_INIT}")

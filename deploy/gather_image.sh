@@ -1,29 +1,17 @@
 #!/usr/bin/env bash
-# Copies the program and all that it loads into a folder, which becomes the root of the image.
+# Puts the folder that `make package` fills, and what it needs of the system, into the root of the image.
 set -euo pipefail
 
-program=${1:?usage: gather_image.sh PROGRAM FOLDER}
-image=${2:?usage: gather_image.sh PROGRAM FOLDER}
+package=${1:?usage: gather_image.sh PACKAGE FOLDER}
+image=${2:?usage: gather_image.sh PACKAGE FOLDER}
 
-# Each file keeps its path, which is where the program's RUNPATH and libcurl look for it.
-gather() {
-  local file
-  for file; do install -D "$file" "$image$(realpath --no-symlinks "$file")"; done
-}
-
-linked=$(ldd "$program")
+linked=$(ldd "$package/bin/portent")
 if grep 'not found' <<<"$linked" >&2; then exit 1; fi
-mapfile -t libraries < <(sed -nE 's|^[^/]*(/.*) \(0x.*|\1|p' <<<"$linked")
-gather "${libraries[@]}"
-
-# ggml's BLAS back end calls MKL, which opens its parts by name. On other CPUs it falls back to `def`.
-lib=$(dirname "$(printf '%s\n' "${libraries[@]}" | grep /libmkl_rt)")
-gather "$lib"/libmkl_{core,intel_lp64,gnu_thread,{,vml_}{def,avx2,avx512}}.so.* "$lib/libgomp.so"
-gather "$lib/../ssl/cacert.pem"
+mapfile -t glibc < <(sed -nE 's|^[^/]*(/.*) \(0x.*|\1|p' <<<"$linked" | grep -v /lib/portent/)
 # ONNX Runtime's StringNormalizer needs a locale.
 mapfile -t locale < <(find /usr/lib/locale/C.utf8 -type f)
-gather "${locale[@]}"
+for file in "${glibc[@]}" "${locale[@]}" /etc/ssl/certs/ca-certificates.crt; do install -D "$file" "$image$file"; done
 
-install -D "$program" "$image/usr/bin/portent"
+cp -a "$package/." "$image/usr"
 install -d "$image/models"
 install -d -m 1777 "$image"/{state,tmp}  # For whichever user the container runs as.

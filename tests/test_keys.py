@@ -20,7 +20,10 @@ from bench.processes import PORTENT, Server
 PROJECT, VERSION = "/v1[beta1]/projects/{project}", "[/versions/{version}]"
 # Who may call each route. A part in brackets may be left out.
 RULES = {
-    "anyone": ["get /", "get /healthz", "get /readyz", "get /v2/health/live", "get /v2/health/ready", "get /vertex"],
+    "anyone": [
+        *(f"get /{path}" for path in ("", "console/{file}", "healthz", "readyz", "vertex")),
+        *(f"get /v2/health/{end}" for end in ("live", "ready")),
+    ],
     "any key": [
         "get /openapi.json",
         "get /v2",
@@ -32,9 +35,9 @@ RULES = {
     ],
     "viewer": [
         "post /vertex:predict",
-        *(f"get {path}" for path in ("/metrics", "/v1/device", "/v1/models", "/v2/models/stats")),
+        *(f"get {path}" for path in ("/metrics", "/v1/catalog", "/v1/device", "/v1/models", "/v2/models/stats")),
         *(f"post /v1/{name}" for name in ("chat/completions", "completions", "embeddings")),
-        *(f"get /v1/models/{{model}}{VERSION}{end}" for end in ("", "/metadata")),
+        *(f"get /v1/models/{{model}}{VERSION}{end}" for end in ("", "/metadata", "/signature")),
         *(f"post /v1/models/{{model}}{VERSION}{end}" for end in (":predict", ":infer")),
         *(f"post /v1[/projects/{{project}}]/models/{{model}}{VERSION}{end}" for end in (":load", "/sessions")),
         *(f"get /v2/models/{{model}}{VERSION}{end}" for end in ("", "/ready", "/config", "/stats")),

@@ -8,8 +8,9 @@ from bench.onnx_models import sentiment
 from bench.processes import BIN, PORTENT
 
 
-def test_the_api_on_a_real_model(smollm, tmp_path):
+def test_the_api_on_a_real_model(smollm, zoo_folder, tmp_path):
     variables = {
+        "NEGATING_MODEL": str(zoo_folder / "negate.onnx"),
         "CHAT_MODEL": str(smollm),
         "SAFETY_MODEL": str(sentiment()),
         "XDG_DATA_HOME": str(tmp_path),

@@ -7,6 +7,7 @@
 #include "portent/device.h"
 #include "portent/error.h"
 #include "portent/input_options.h"
+#include "portent/model_options.h"
 
 // Chromium's on-device model interface, over a GGUF file in this process. Any thread may use any of it.
 namespace portent {
@@ -75,13 +76,6 @@ class Session {
 
   std::shared_ptr<LanguageModel> model_;
   std::shared_ptr<ModelSession> session_;
-};
-
-struct ModelOptions {
-  std::optional<size_t> threads;  // By default, what the CPU affinity and cgroup allow.
-  Device device = Device::kAuto;
-  std::optional<size_t> kv_cache_bytes;
-  std::filesystem::path safety_model;  // The folder of an ONNX text classifier.
 };
 
 // A handle on a loaded model. Its sessions and calls keep the model loaded.

@@ -30,7 +30,9 @@ class JsonMembers final : public spdlog::custom_flag_formatter {
 }  // namespace
 
 void SetUpLog(LogFormat format) {
-  const auto sink = std::make_shared<spdlog::sinks::stderr_color_sink_mt>();
+  const char* no_color = std::getenv("NO_COLOR");
+  const auto sink = std::make_shared<spdlog::sinks::stderr_color_sink_mt>(
+      no_color != nullptr && *no_color != '\0' ? spdlog::color_mode::never : spdlog::color_mode::automatic);
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("portent", sink));
   spdlog::cfg::load_env_levels("PORTENT_LOG");
   if (format == LogFormat::kText) return sink->set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");

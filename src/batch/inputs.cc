@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "batch/job_folder.h"
@@ -21,6 +22,17 @@ std::string Escaped(std::string_view name) {
   std::string pattern;
   for (const char c : name) pattern.append(std::string_view("*?[]{},\\").contains(c) ? "\\" : "").push_back(c);
   return pattern;
+}
+
+constexpr double kMostSpellings = 10'000;
+
+// At most so many. glob() tries every one, and thirty pairs of braces make a billion.
+double CountSpellings(std::string_view pattern) {
+  double count = 1;
+  for (const auto group : std::views::split(pattern, '{') | std::views::drop(1)) {
+    count *= static_cast<double>(1 + std::ranges::count(group, ','));
+  }
+  return count;
 }
 
 // Throws filesystem_error if a folder can't be listed.
@@ -55,6 +67,9 @@ class Matcher {
   }
 
   static Result<Names> Glob(const std::string& pattern) {
+    if (CountSpellings(pattern) > kMostSpellings) {
+      return Fail(Code::kInvalid, "the braces in {:?} give over {} patterns; use * or [...]", pattern, kMostSpellings);
+    }
     const auto is_grave = [](const char* /*folder*/, int cause) { return cause != ENOENT && cause != ENOTDIR ? 1 : 0; };
     glob_t found{};
     const int status = glob(pattern.c_str(), GLOB_BRACE | GLOB_NOSORT, is_grave, &found);

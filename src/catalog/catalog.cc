@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "base/spelling.h"
+
 namespace portent {
 namespace {
 
@@ -50,8 +52,10 @@ Result<const Catalog::Entry*> Catalog::FindEntry(const ModelName& name) const {
   if (const auto found = models.find(name.model); found != models.end() && found->second.exists()) {
     return &found->second;
   }
-  auto existing = models | std::views::filter([](const auto& model) { return model.second.exists(); });
-  return Fail(Code::kNotFound, "there is no model {}; {}", Quoted(name.model), ListNames(existing | std::views::keys));
+  const auto existing = models | std::views::filter([](const auto& model) { return model.second.exists(); }) |
+                        std::views::keys | std::ranges::to<std::vector>();
+  return Fail(Code::kNotFound, "there is no model {}; {}{}", Quoted(name.model), ListNames(existing),
+              DidYouMean(name.model, existing));
 }
 
 Catalog::Versions::const_iterator Catalog::DefaultOf(const Entry& entry) const {

@@ -8,6 +8,8 @@
 #include <cstring>
 #include <map>
 
+#include "base/spelling.h"
+
 namespace portent {
 namespace {
 
@@ -55,6 +57,17 @@ Result<ModelFile> TheOnlyOne(const std::vector<ModelFile>& files, const fs::path
   return Fail(Code::kInvalid, "{} could each be this model; keep one, or give each its own folder", paths);
 }
 
+// What FindOneModel would take in place of `name`: the models in `models`, and the files and folders beside it.
+std::vector<std::string> NamesLike(const fs::path& name, const fs::path& models) {
+  std::vector<std::string> names;
+  for (const FoundVersion& found : FindModels(models).value_or({})) names.push_back(found.model);
+  const fs::path folder = name.parent_path();
+  const Listing beside = List(folder / ".").value_or({});
+  for (const ModelFile& file : beside.files) names.push_back(folder / file.path.filename());
+  for (const fs::path& inner : beside.folders) names.push_back(folder / inner.filename());
+  return names;
+}
+
 }  // namespace
 
 Result<std::vector<FoundVersion>> FindModels(const fs::path& path) {
@@ -100,7 +113,8 @@ Result<ModelFile> FindOneModel(const fs::path& name, const fs::path& models) {
   std::vector<FoundVersion> found = FindModels(folder.parent_path()).value_or({});
   std::erase_if(found, [&](const FoundVersion& version) { return version.model != folder.filename(); });
   if (found.empty()) {
-    return Fail(Code::kNotFound, "{:?} is not a model's file or folder, nor a model in {:?}", name, models);
+    return Fail(Code::kNotFound, "{:?} is not a model's file or folder, nor a model in {:?}{}", name, models,
+                DidYouMean(name.native(), NamesLike(name, models)));
   }
   return std::ranges::max(found, VersionOrder(), &FoundVersion::version).file;
 }

@@ -82,6 +82,14 @@ Result<Model> LoadNamingFile(const ModelFile& file, const LoadOptions& options) 
   });
 }
 
+Result<std::shared_ptr<Predictor>> LoadTensorModel(const fs::path& name, const LoadOptions& options) {
+  const ModelFile file = PORTENT_TRY(FindOneModel(name, options.models));
+  if (file.kind != ModelKind::kTensor) {
+    return Fail(Code::kInvalid, "{:?} is a language model; use portent chat, or a session", name.string());
+  }
+  return std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadNamingFile(file, options)));
+}
+
 Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const fs::path& name, const LoadOptions& options) {
   const ModelFile file = PORTENT_TRY(FindOneModel(name, options.models));
   if (file.kind != ModelKind::kLanguage) {

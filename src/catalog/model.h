@@ -34,6 +34,7 @@ Result<Model> LoadModel(const ModelFile& file, const LoadOptions& options);
 Result<Model> LoadNamingFile(const ModelFile& file, const LoadOptions& options);
 
 // `name` is as for FindOneModel.
+Result<std::shared_ptr<Predictor>> LoadTensorModel(const std::filesystem::path& name, const LoadOptions& options);
 Result<std::shared_ptr<LanguageModel>> LoadLanguageModel(const std::filesystem::path& name, const LoadOptions& options);
 
 // Empty for a failure that the specification has no value for.

@@ -148,9 +148,10 @@ Command DefineBatch(CLI::App& app) {
                   "InputOptions for every prompt, such as json_schema");
   app.add_flag("--raw-prompts", settings.raw_prompts, "Continue each text, without the chat template")
       ->group("Language models");
-  app.footer(
-      "Run the same command again to resume. It exits with 3 if some records failed.\n"
-      "Example: portent batch churn --input 'exports/*.csv.gz' --output scores");
+  AddExamples(app,
+              {"batch churn --input 'exports/*.csv.gz' --output scores",
+               "batch smollm --input prompts.txt --output answers --max-tokens 100 --shard 0/4"},
+              "Run the same command again to resume. It exits with 3 if some records failed.");
   return [flags] { return RunJob(*flags); };
 }
 

@@ -24,6 +24,7 @@ Command DefineBench(CLI::App& app) {
   flags->AddWithModelTo(app);
   const CLI::Option* json = app.add_flag("--json", "Print what GET /v1/device would");
   const CLI::Option* cached = app.add_flag("--cached", "Show the last measurement, if there is one");
+  AddExamples(app, {"bench smollm", "bench model.gguf --threads 4 --json"});
   return [flags, json, cached]() -> Result<void> {
     const auto model = LoadLanguageModel(flags->model, flags->ToLoadOptions());
     const auto measure = cached->empty() ? MeasurePerformance : RecallOrMeasurePerformance;

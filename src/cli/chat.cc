@@ -3,8 +3,10 @@
 #include <csignal>
 #include <iostream>
 
+#include "base/json_file.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
+#include "formats/session.h"
 #include "portent/on_device_model.h"
 
 namespace portent {
@@ -25,23 +27,39 @@ std::string Printable(std::string_view text) {
   return shown;
 }
 
+// Shows an answer as it comes, or else whole, as a line of JSON.
 class Printer final : public StreamingResponder {
  public:
+  explicit Printer(bool as_json) : as_json_(as_json) {}
+
   void OnResponse(ResponseChunk chunk) override {
     answer += chunk.text;
-    std::cout << Printable(chunk.text) << std::flush;
+    if (!as_json_) std::cout << Printable(chunk.text) << std::flush;
   }
-  void OnComplete(ResponseSummary summary) override { cut_short = summary.finish_reason == FinishReason::kLength; }
+  void OnComplete(ResponseSummary summary) override { summary_ = std::move(summary); }
+
+  void End() const {
+    if (!as_json_) {
+      std::cout << '\n' << std::flush;
+    } else if (summary_) {
+      std::cout << fmt::format(R"({{"text":{},{}}})", Dump(answer), SummaryFields(*summary_)) << '\n' << std::flush;
+    }
+    const bool cut_short = summary_ && summary_->finish_reason == FinishReason::kLength;
+    if (interrupted || cut_short) std::cerr << (interrupted ? "[stopped]\n" : "[out of tokens]\n");
+  }
 
   std::string answer;
-  bool cut_short = false;
+
+ private:
+  bool as_json_;
+  std::optional<ResponseSummary> summary_;
 };
 
 // The whole conversation is sent each time, and the cache spares reading it again. An answer that is stopped stays
 // in it, as far as it got.
-Result<void> TakeTurn(OnDeviceModel& model, InputOptions& chat, std::string question) {
+Result<void> TakeTurn(OnDeviceModel& model, InputOptions& chat, std::string question, bool as_json) {
   chat.messages.push_back({"user", std::move(question)});
-  Printer printer;
+  Printer printer(as_json);
   Result<void> outcome;
   {
     Session session = model.StartSession();
@@ -49,13 +67,12 @@ Result<void> TakeTurn(OnDeviceModel& model, InputOptions& chat, std::string ques
     while (!interrupted && !call.WaitFor(std::chrono::milliseconds(10))) continue;
     if (!interrupted) outcome = call.Wait();
   }
-  std::cout << '\n' << std::flush;
-  if (interrupted || printer.cut_short) std::cerr << (interrupted ? "[stopped]\n" : "[out of tokens]\n");
+  printer.End();
   outcome ? chat.messages.push_back({"assistant", std::move(printer.answer)}) : chat.messages.pop_back();
   return outcome;
 }
 
-Result<void> Chat(OnDeviceModel model, InputOptions chat) {
+Result<void> Chat(OnDeviceModel model, InputOptions chat, bool as_json) {
   struct sigaction on_interrupt{};  // With no SA_RESTART, so that it also abandons the line being typed.
   on_interrupt.sa_handler = [](int /*signal*/) { interrupted = true; };
   sigaction(SIGINT, &on_interrupt, nullptr);
@@ -74,7 +91,7 @@ Result<void> Chat(OnDeviceModel model, InputOptions chat) {
     if (line.ends_with('\r')) line.pop_back();
     if (line == "/clear") {
       chat.messages = opening;
-    } else if (const Result<void> turn = line.empty() ? Result<void>() : TakeTurn(model, chat, line); !turn) {
+    } else if (const Result<void> turn = line.empty() ? Result<void>() : TakeTurn(model, chat, line, as_json); !turn) {
       if (!terminal) return turn;
       std::cerr << "error: " << turn.error().message << '\n';
     }
@@ -94,10 +111,12 @@ Command DefineChat(CLI::App& app) {
       ->capture_default_str();
   app.add_option("--seed", chat->seed, "Makes sampling repeatable")->type_name("N");
   app.add_option("--max-tokens", chat->max_output_tokens, "The longest answer")->type_name("N");
-  return [flags, chat]() -> Result<void> {
+  const CLI::Option* json = app.add_flag("--json", "Print each answer as a line of JSON");
+  AddExamples(app, {"chat smollm --system 'Answer in one sentence.'", "chat smollm --json < questions.txt"});
+  return [flags, chat, json]() -> Result<void> {
     const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, ModelsFolder(flags->state)));
     return Chat(PORTENT_TRY(OnDeviceModel::Load(file.path, {.threads = flags->threads, .device = flags->device})),
-                *chat);
+                *chat, !json->empty());
   };
 }
 

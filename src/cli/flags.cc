@@ -1,5 +1,7 @@
 #include "cli/flags.h"
 
+#include <fmt/ranges.h>
+
 #include "base/cpu_budget.h"
 #include "formats/batch_settings.h"
 
@@ -9,6 +11,11 @@ CLI::Option* WithVariable(CLI::Option* option) {
   std::string name = "PORTENT_" + option->get_single_name();
   for (char& letter : name) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
   return option->envname(name);
+}
+
+void AddExamples(CLI::App& app, std::initializer_list<std::string_view> examples, std::string_view note) {
+  app.footer(fmt::format("{}{}Examples:\n  portent {}", note, note.empty() ? "" : "\n\n",
+                         fmt::join(examples, "\n  portent ")));
 }
 
 void AddStateFlag(CLI::App& app, std::filesystem::path& state) {

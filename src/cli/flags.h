@@ -11,6 +11,9 @@ namespace portent {
 // Lets PORTENT_SOME_FLAG stand in for --some-flag.
 CLI::Option* WithVariable(CLI::Option* option);
 
+// Ends the help with `note`, and with command lines that each follow "portent".
+void AddExamples(CLI::App& app, std::initializer_list<std::string_view> examples, std::string_view note = "");
+
 void AddStateFlag(CLI::App& app, std::filesystem::path& state);
 
 // How files of instances are read and answered.

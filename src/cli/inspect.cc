@@ -8,6 +8,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "formats/example_request.h"
+#include "service/model_documents.h"
 
 namespace portent {
 namespace {
@@ -38,7 +39,9 @@ Command DefineInspect(CLI::App& app) {
   auto flags = std::make_shared<ModelFlags>();
   flags->AddWithModelTo(app);
   const CLI::Option* trial = app.add_option("--trial")->group("");  // For TryInChildProcess.
-  return [flags, trial]() -> Result<void> {
+  const CLI::Option* json = app.add_flag("--json", "Print what GET /v1/models/MODEL/signature would");
+  AddExamples(app, {"inspect minilm", "inspect churn.onnx --json"});
+  return [flags, trial, json]() -> Result<void> {
     LoadOptions options = flags->ToLoadOptions();
     options.trial = !trial->empty();
     if (options.trial) {
@@ -47,7 +50,11 @@ Command DefineInspect(CLI::App& app) {
     }
     const ModelFile file = PORTENT_TRY(FindOneModel(flags->model, options.models));
     const Model model = PORTENT_TRY(LoadModel(file, options));
-    fmt::println("{}\n\n{}", fmt::join(Describe(model), "\n"), RequestToPaste(flags->model, model));
+    if (json->empty()) {
+      fmt::println("{}\n\n{}", fmt::join(Describe(model), "\n"), RequestToPaste(flags->model, model));
+    } else {
+      fmt::println("{}", Dump(SignatureDocument(model)));
+    }
     return {};
   };
 }

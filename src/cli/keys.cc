@@ -1,5 +1,6 @@
 #include "catalog/keys.h"
 
+#include "base/json_file.h"
 #include "catalog/hub/names.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -12,6 +13,7 @@ struct KeyFlags {
   std::string role;
   std::string project = "default";
   std::string id;
+  bool json = false;
 };
 
 Result<void> Add(const KeyFlags& flags) {
@@ -20,15 +22,32 @@ Result<void> Add(const KeyFlags& flags) {
                 flags.project);
   }
   const Role role = flags.role == NameOf(Role::kEditor) ? Role::kEditor : Role::kViewer;
-  fmt::println("{}", PORTENT_TRY(AddKey(flags.state, role, flags.project)));
+  const std::string key = PORTENT_TRY(AddKey(flags.state, role, flags.project));
+  fmt::println("{}", flags.json ? Dump({{"key", key}, {"role", NameOf(role)}, {"project", flags.project}}) : key);
   if (std::fflush(stdout) != 0) return Fail(Code::kInternal, "cannot print the key; revoke it, and add another");
   fmt::println(stderr, "This key is {} on project {:?}. Keep it: it can't be shown again.", NameOf(role),
                flags.project);
   return {};
 }
 
+Json AsJson(std::span<const Key> keys) {
+  Json list = Json::array();
+  for (const Key& key : keys) {
+    list.push_back({{"id", key.id},
+                    {"role", NameOf(key.role)},
+                    {"project", key.project},
+                    {"created", key.created},
+                    {"revoked", key.revoked.empty() ? Json() : Json(key.revoked)}});
+  }
+  return list;
+}
+
 Result<void> List(const KeyFlags& flags) {
   const std::vector<Key> keys = PORTENT_TRY(ListKeys(flags.state));
+  if (flags.json) {
+    fmt::println("{}", Dump(AsJson(keys)));
+    return {};
+  }
   if (keys.empty()) fmt::println(stderr, "There are no keys in {:?}.", flags.state.string());
   for (const Key& key : keys) {
     fmt::println("{}  {}  {}  created {}{}", key.id, NameOf(key.role), key.project, key.created,
@@ -54,6 +73,10 @@ Command DefineKeys(CLI::App& app) {
   CLI::App* revoke = app.add_subcommand("revoke", "Make a key useless, at once and for good");
   revoke->add_option("id", flags->id, "The id that `list` shows, or the key itself")->type_name("ID")->required();
   for (CLI::App* command : {add, list, revoke}) AddStateFlag(*command, flags->state);
+  for (CLI::App* command : {add, list}) command->add_flag("--json", flags->json, "Print JSON");
+  for (CLI::App* command : {&app, add, list, revoke}) {
+    AddExamples(*command, {"keys add --role viewer", "keys list --json", "keys revoke ID"});
+  }
 
   return [flags, add, list] { return *add ? Add(*flags) : *list ? List(*flags) : RevokeKey(flags->state, flags->id); };
 }

@@ -75,11 +75,7 @@ Result<void> ReadFiles(const PredictFlags& flags, const Limits& limits, Printer&
 
 Result<void> PredictFiles(const PredictFlags& flags) {
   const LoadOptions options = flags.ToLoadOptions();
-  const ModelFile file = PORTENT_TRY(FindOneModel(flags.model, options.models));
-  if (file.kind != ModelKind::kTensor) {
-    return Fail(Code::kInvalid, "{:?} is a language model; use portent chat", flags.model.string());
-  }
-  const auto model = std::get<std::shared_ptr<Predictor>>(PORTENT_TRY(LoadNamingFile(file, options)));
+  const auto model = PORTENT_TRY(LoadTensorModel(flags.model, options));
   const Patience endless;
   const Target target{model->pipeline(), options.limits, endless};
   Printer printer(*model, target, flags.settings.wishes());
@@ -97,6 +93,8 @@ Command DefinePredict(CLI::App& app) {
   app.add_option("files", flags->files, "Images, CSV, JSON Lines, text or TFRecord; standard input by default")
       ->type_name("FILE");
   AddReadingFlags(app, flags->settings);
+  app.add_flag("--json", "Print a line of JSON for each instance, as is done anyway");
+  AddExamples(app, {"predict resnet cat.jpg dog.jpg --top-k 3", "predict churn.onnx < customers.csv"});
   return [flags] { return PredictFiles(*flags); };
 }
 

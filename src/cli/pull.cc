@@ -1,9 +1,8 @@
 #include "catalog/hub/pull.h"
 
-#include <CLI/CLI.hpp>
-
-#include "base/folders.h"
+#include "base/json_file.h"
 #include "cli/commands.h"
+#include "cli/flags.h"
 #include "cli/progress_bar.h"
 
 namespace portent {
@@ -57,9 +56,13 @@ Command DefinePull(CLI::App& app) {
   app.add_option("--file", request->file, "Which of the repository's models to take")->type_name("F");
   app.add_option("--quantize", request->quantize, "Which type of GGUF to take, or to convert to, such as q4_k_m")
       ->type_name("TYPE");
-  app.footer("Reads HF_TOKEN and HF_ENDPOINT. Prints the model's folder.");
-  return [request]() -> Result<void> {
-    fmt::println("{}", PORTENT_TRY(PullWithDisplay(*request)).string());
+  const CLI::Option* json = app.add_flag("--json", "Print the name and folder as JSON");
+  AddExamples(app,
+              {"pull Xenova/all-MiniLM-L6-v2 --as minilm", "pull HuggingFaceTB/SmolLM2-135M-Instruct --quantize q4_0"},
+              "Reads HF_TOKEN and HF_ENDPOINT. Prints the model's folder.");
+  return [request, json]() -> Result<void> {
+    const std::filesystem::path folder = PORTENT_TRY(PullWithDisplay(*request));
+    fmt::println("{}", json->empty() ? folder.string() : Dump({{"name", folder.filename()}, {"folder", folder}}));
     return {};
   };
 }

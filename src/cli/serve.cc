@@ -228,6 +228,10 @@ Command DefineServe(CLI::App& app) {
   add_switch("--access-log", flags->access_log, "Log every request");
   add_switch("--no-metrics", flags->no_metrics, "Count nothing");
   AddLimitFlags(app, flags->limits);
+  AddExamples(
+      app,
+      {"serve models", "serve churn.onnx --port 9000", "serve --host 0.0.0.0 --tls-cert chain.pem --tls-key key.pem"},
+      "Open the address in a browser for the console.");
   return [flags] { return Serve(*flags); };
 }
 

@@ -1,23 +1,16 @@
 #include "portent/on_device_model.h"
 
-#include "base/cpu_budget.h"
 #include "base/folders.h"
-#include "catalog/model.h"
 #include "catalog/performance.h"
 #include "generate/model_session.h"
 #include "library/delivery.h"
+#include "library/load_options.h"
 
 namespace portent {
 namespace {
 
 Result<std::shared_ptr<LanguageModel>> LoadWith(const std::filesystem::path& model, const ModelOptions& given) {
-  LoadOptions options{.threads = given.threads ? *given.threads : FindCpuBudget().threads,
-                      .device = given.device,
-                      .models = ModelsFolder(DefaultStateFolder()),
-                      .safety_model = given.safety_model};
-  if (options.threads == 0) return Fail(Code::kInvalid, "threads must be at least 1");
-  if (given.kv_cache_bytes) options.limits.kv_cache_bytes = *given.kv_cache_bytes;
-  return LoadLanguageModel(model, options);
+  return LoadLanguageModel(model, PORTENT_TRY(ToLoadOptions(given)));
 }
 
 // Ends a call with the listener's OnComplete or OnError.

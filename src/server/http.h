@@ -22,9 +22,13 @@ struct HttpRequest {
   std::string request_id;
   std::optional<std::string> json_size;  // Inference-Header-Content-Length.
   bool compressed = false;
+  bool wants_html = false;
   // Libraries offer a list whether or not it helps, and on a fast network it doesn't. So only a lone coding counts.
   Coding wanted_coding = Coding::kIdentity;
   Bytes body;
+
+  // Of the first of these names that the query has. Empty if it has none.
+  [[nodiscard]] Result<std::string> QueryValue(std::initializer_list<std::string_view> names) const;
 };
 
 struct HttpResponse {

@@ -1,5 +1,3 @@
-#include <boost/url/parse_query.hpp>
-
 #include "server/route.h"
 #include "service/job_service.h"
 #include "service/model_service.h"
@@ -40,15 +38,10 @@ Result<void> CreateJob(Call& call) { return Offload(call, &JobService::CreateJob
 
 template <auto kMethod, bool kFilters = false>
 Result<void> List(Call& call) {
-  const auto query = boost::urls::parse_query(call.request.query);
-  if (!query) return Fail(Code::kInvalid, "the query {} is not properly %-encoded", Quoted(call.request.query));
-  const auto get = [&](std::string_view camel, std::string_view snake) {
-    const auto found = query->contains(camel) ? query->find(camel) : query->find(snake);
-    const boost::urls::encoding_opts as_in_forms(/*space_as_plus_=*/true);
-    return found == query->end() ? "" : (*found).value.decode(as_in_forms);
-  };
-  const PageRequest page = PORTENT_TRY(
-      DecodePageRequest(get("pageSize", "page_size"), get("pageToken", "page_token"), get("filter", "filter")));
+  const std::string size = PORTENT_TRY(call.request.QueryValue({"pageSize", "page_size"}));
+  const std::string token = PORTENT_TRY(call.request.QueryValue({"pageToken", "page_token"}));
+  const std::string filter = PORTENT_TRY(call.request.QueryValue({"filter"}));
+  const PageRequest page = PORTENT_TRY(DecodePageRequest(size, token, filter));
   if (!kFilters && !page.filter.empty())
     return Fail(Code::kInvalid, "filter is not supported; list all, and choose among them");
   return Offload(call, kMethod, page);

@@ -1,6 +1,6 @@
 #include "server/openapi.h"
 
-#include <openapi_schemas.h>
+#include "server/embedded_files.h"
 
 namespace portent {
 namespace {
@@ -13,6 +13,7 @@ Json Content(std::string_view schema, const char* type = "application/json") {
 
 Json Success(std::string_view schema) {
   if (schema == "Text") return Content(schema, "text/plain");
+  if (schema == "File") return Content("Text", "*/*");
   if (schema == "Events") return Content(schema, "text/event-stream");
   Json content = Content(schema);
   if (schema == "Completion") content.update(Content("Events", "text/event-stream"));
@@ -34,6 +35,7 @@ Json Parameters(const Route& route, std::string_view path) {
     add("pageToken");
   }
   if (route.gives == "JobPage") add("filter");
+  if (route.takes_project) add("inProject");
   return parameters;
 }
 
@@ -53,7 +55,7 @@ Json Operation(const Route& route, std::string_view path) {
 }  // namespace
 
 Json OpenApiDocument(std::span<const Route> routes) {
-  Json document = Json::parse(kOpenApiSchemas);
+  Json document = Json::parse(EmbeddedFile("openapi_schemas.json").value());
   document["info"]["version"] = PORTENT_VERSION;
   for (const Route& route : routes) {
     std::string method(route.method);

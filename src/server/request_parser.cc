@@ -75,6 +75,7 @@ class RequestParser::Message final : public http::basic_parser<true> {
     if (field == http::field::access_control_request_headers) request.asked_headers = value;
     if (field == http::field::expect) expects_continue = !is_http_1_0 && beast::iequals(value, "100-continue");
     if (field == http::field::authorization) request.authorization = value;
+    if (field == http::field::accept) request.wants_html = value.contains("text/html");
     if (field == http::field::accept_encoding) request.wanted_coding = CodingNamed(value).value_or(Coding::kIdentity);
     if (field == http::field::unknown && beast::iequals(name, "Inference-Header-Content-Length")) {
       set_once(request.json_size);

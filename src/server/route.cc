@@ -72,7 +72,8 @@ std::vector<std::string> Spellings(std::string_view pattern) {
 std::span<const Route> AllRoutes() {
   static const std::vector<Route> all = [] {
     std::vector<Route> routes;
-    for (const auto group : {PredictionRoutes, SessionRoutes, OpenAiRoutes, StatusRoutes, ModelServiceRoutes}) {
+    for (const auto group :
+         {PredictionRoutes, SessionRoutes, OpenAiRoutes, StatusRoutes, ModelServiceRoutes, ConsoleRoutes}) {
       routes.append_range(group());
     }
     return routes;

@@ -51,7 +51,7 @@ struct Call {
   Workers& compressors;
   HttpRequest request;
   Answer answer;
-  std::string id;  // The {session}, {operation} or {job} in the path.
+  std::string id;  // The {session}, {operation}, {job} or {file} in the path.
 
   [[nodiscard]] Visit& visit() const { return answer.visit(); }
   [[nodiscard]] bool is_beta() const { return request.path.starts_with("/v1beta1/"); }
@@ -69,6 +69,8 @@ struct Route {
   std::string_view summary;
   std::string_view takes;
   std::string_view gives;
+
+  bool takes_project = false;  // As ?project=P.
 };
 
 // Each spelling of a pattern, with and without its optional parts.
@@ -79,6 +81,7 @@ std::span<const Route> SessionRoutes();
 std::span<const Route> OpenAiRoutes();
 std::span<const Route> StatusRoutes();
 std::span<const Route> ModelServiceRoutes();
+std::span<const Route> ConsoleRoutes();
 // The busiest first, since they are matched in order.
 std::span<const Route> AllRoutes();
 

@@ -137,6 +137,7 @@ Result<const Route*> Router::Admit(const HttpRequest& request, Visit& visit, std
     visit.name.model = names->model;
     visit.name.version = names->version;
     id = names->id;
+    if (entry.route->takes_project) visit.name.project = PORTENT_TRY(request.QueryValue({"project"}));
     PORTENT_TRY(service_.gate().Admit(entry.route->access, request.authorization, visit));
     if (entry.is_vertex()) visit.name.model = PORTENT_TRY(service_.catalog().SoleModel(vertex_model_));
     return entry.route;

@@ -9,7 +9,6 @@ namespace portent {
 namespace {
 
 Result<void> Health(Call& call) { return call.Reply(Json{{"status", "ok"}}); }
-Result<void> Alive(Call& call) { return call.Reply(Json{{"status", "alive"}}); }
 Result<void> Live(Call& call) { return call.Reply(Json{{"live", true}}); }
 // The specification's example says "live", and KServe's client reads "ready".
 Result<void> Ready(Call& call) { return call.Reply(Json{{"live", true}, {"ready", true}}); }
@@ -83,7 +82,6 @@ Result<void> UnloadModel(Call& call) {
 constexpr Route kRoutes[] = {
     {"GET", "/healthz", Access::kAnyone, Health, "200 while the process runs", "", "Health"},
     {"GET", "/readyz", Access::kAnyone, OnceStarted<Health>, "200 once the first scan has loaded", "", "Health"},
-    {"GET", "/", Access::kAnyone, Alive, "KServe's liveness check", "", "Health"},
     {"GET", "/v2/health/live", Access::kAnyone, Live, "200 while the process runs", "", "Live"},
     {"GET", "/v2/health/ready", Access::kAnyone, OnceStarted<Ready>, "200 once the first scan has loaded", "", "Live"},
     {"GET", "/metrics", Access::kViewer, Metrics, "Get Prometheus metrics", "", "Text"},

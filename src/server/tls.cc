@@ -3,30 +3,17 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 
-#include <fstream>
-#include <sstream>
-
-#include "base/files.h"
+#include "base/json_file.h"
 
 namespace portent {
-namespace {
-
-// From a pipe too, so that a key need never be on a disk.
-Result<std::string> ReadPem(const std::filesystem::path& file) {
-  const std::ifstream in(file);
-  if (!in) return SystemFault("read", file);
-  return (std::ostringstream() << in.rdbuf()).str();
-}
-
-}  // namespace
 
 void FreeTls::operator()(SSL* session) const { SSL_free(session); }
 void FreeTls::operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
 
 Result<TlsContext> TlsContext::Load(const std::filesystem::path& certificate, const std::filesystem::path& key) {
   TlsContext tls;
-  tls.certificate = PORTENT_TRY(ReadPem(certificate));
-  tls.key = PORTENT_TRY(ReadPem(key));
+  tls.certificate = PORTENT_TRY(ReadTextFile(certificate));
+  tls.key = PORTENT_TRY(ReadTextFile(key));
   tls.context_.reset(SSL_CTX_new(TLS_server_method()));
   SSL_CTX* context = tls.context_.get();
   if (context == nullptr) return Fail(Code::kInternal, "cannot start OpenSSL");

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include "base/folders.h"
+#include "service/model_documents.h"
 #include "service/status_documents.h"
 
 namespace portent {
@@ -101,6 +102,16 @@ void Service::Describe(const Visit& visit, Describer describe, Document done) {
                        return describe(answerer);
                      }));
                    });
+}
+
+Result<void> Service::Inspect(const Visit& visit, Document done) {
+  const ModelStatus model = PORTENT_TRY(catalog_.Status(visit.name));
+  const VersionStatus* version = model.Find(visit.name.version);
+  const ModelKind kind = version != nullptr && version->file ? version->file->kind : ModelKind::kTensor;
+  catalog_.Acquire(visit.name, kind, visit.start, [done = std::move(done)](const Result<Pin>& pin) mutable {
+    done(pin.transform([](const Pin& pinned) { return SignatureDocument(pinned->model); }));
+  });
+  return {};
 }
 
 Result<void> Service::LoadModel(const Visit& visit, bool has_overrides, Document done) {

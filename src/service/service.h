@@ -52,6 +52,9 @@ class Service {
   // Gives `done` what `describe` makes of a tensor model's signature and of the versions that serve.
   void Describe(const Visit& visit, Describer describe, Document done);
 
+  // Gives `done` the SignatureDocument of a model of either kind.
+  Result<void> Inspect(const Visit& visit, Document done);
+
   // Triton's calls. Loading first looks for changes in the folder. It refuses to take a configuration or files.
   Result<void> LoadModel(const Visit& visit, bool has_overrides, Document done);
   void UnloadModel(const Visit& visit, Document done);

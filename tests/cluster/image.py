@@ -6,9 +6,10 @@ import subprocess
 
 import psutil
 
-from bench.processes import PORTENT, ROOT, Server
+from bench.processes import ROOT, Server
 
 TOOLS = ROOT / "build/env/cluster/bin"
+PACKAGE = ROOT / "build/package/portent"
 
 
 class Container(Server):
@@ -25,7 +26,7 @@ class Container(Server):
 class Image:
     def __init__(self, root):
         self.root = root
-        subprocess.run([ROOT / "deploy/gather_image.sh", PORTENT, root], check=True)
+        subprocess.run([ROOT / "deploy/gather_image.sh", PACKAGE, root], check=True)
         stage = (ROOT / "Dockerfile").read_text().split("FROM scratch\n")[1]
         settings = dict(line.split(" ", 1) for line in stage.splitlines())
         self.variables = dict(pair.split("=") for pair in settings["ENV"].split())

@@ -55,4 +55,5 @@ FINDINGS = {
             truncating(framed(single=[TEXT, TEXT])),
         ),
     ],
+    "state": [("braces that spell a million million patterns", "refused", case("i", "{,}" * 40))],
 }

@@ -1,10 +1,13 @@
-// What constrains a language model's answer: grammars, schemas and stop strings.
+// What shapes a language model's prompt and answer: chat templates, grammars, schemas and stop strings.
 #include "generate/grammar/grammar.h"
+
+#include <ggml-cpp.h>
 
 #include <random>
 
 #include "base/json_file.h"
 #include "base/text.h"
+#include "generate/chat_template.h"
 #include "generate/grammar/json_schema.h"
 #include "generate/text_stream.h"
 #include "tests/fuzz/harness.h"
@@ -90,7 +93,51 @@ bool Stops(std::string_view input) {
   return true;
 }
 
-const Registration kTarget("grammar", {{'g', Gbnf}, {'s', Schema}, {'t', Stops}});
+// It has a token for each byte, and a few control tokens.
+Tokenizer WithTemplate(const std::string& source) {
+  constexpr int32_t kControl = 3;
+  constexpr int32_t kByte = 6;
+  std::vector<std::string> spellings = {"<unk>",      "<s>",           "</s>",  "<|im_start|>",
+                                        "<|im_end|>", "<end_of_turn>", "[INST]"};
+  std::vector<int32_t> kinds(spellings.size(), kControl);
+  for (int byte = 0; byte < 256; ++byte) spellings.push_back(fmt::format("<0x{:02X}>", byte));
+  kinds.resize(spellings.size(), kByte);
+  auto texts = spellings | std::views::transform(&std::string::c_str) | std::ranges::to<std::vector>();
+
+  const gguf_context_ptr file(gguf_init_empty());
+  gguf_set_val_str(file.get(), "general.architecture", "llama");
+  gguf_set_val_str(file.get(), "tokenizer.ggml.model", "llama");
+  gguf_set_val_str(file.get(), "tokenizer.chat_template", source.c_str());
+  gguf_set_arr_str(file.get(), "tokenizer.ggml.tokens", texts.data(), texts.size());
+  gguf_set_arr_data(file.get(), "tokenizer.ggml.token_type", GGUF_TYPE_INT32, kinds.data(), kinds.size());
+  const std::filesystem::path path = Scratch() / "vocabulary.gguf";
+  Require(gguf_write_to_file(file.get(), path.c_str(), /*only_meta=*/true));
+  return Tokenizer::Load(path).value();
+}
+
+// What the messages say makes no difference to the control tokens.
+bool Chat(std::string_view input) {
+  const ChatPosition position{TakeChoice(input, 2) == 1, /*awaits_answer=*/true};
+  const Tokenizer tokenizer = WithTemplate(ToValidUtf8(TakePart(input)));
+  std::vector<Message> messages;
+  std::vector<Message> plain;
+  do {
+    const char* role = std::array{"system", "user", "assistant"}[TakeChoice(input, 3)];
+    messages.push_back({role, ToValidUtf8(TakePart(input))});
+    plain.push_back({role, "x"});
+  } while (!input.empty());
+  const auto controls = [&](const std::vector<Message>& chat) {
+    return EncodeChat(tokenizer, chat, position).transform([&](Tokens tokens) {
+      std::erase_if(tokens, [&](Token token) { return !tokenizer.ControlSpelling(token); });
+      return tokens;
+    });
+  };
+  const Result<Tokens> found = controls(messages);
+  Require(found == controls(plain));
+  return Accepted(EncodeEndOfAnswer(tokenizer)) && Accepted(found);
+}
+
+const Registration kTarget("grammar", {{'c', Chat}, {'g', Gbnf}, {'s', Schema}, {'t', Stops}});
 
 }  // namespace
 }  // namespace portent::fuzz

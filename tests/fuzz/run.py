@@ -32,10 +32,8 @@ SOURCES = {
 
 def build(targets, jobs):
     cmake = ROOT / "build/env/build/bin/cmake"
-    if not (ROOT / "build/fuzz/build.ninja").exists():
-        subprocess.run([cmake, "--preset", "fuzz", "--log-level=WARNING"], cwd=ROOT, check=True)
     programs = [f"fuzz_{target}" for target in targets]
-    command = [cmake, "--build", "--preset", "fuzz", "--parallel", str(jobs), "--target", *programs]
+    command = [cmake, "--build", "--preset", "asan", "--parallel", str(jobs), "--target", *programs]
     subprocess.run(command, cwd=ROOT, check=True)
 
 
@@ -67,17 +65,11 @@ def fuzz(target, cpu_seconds):
     for data in [*SEEDS[target](), *(data for _, _, data in FINDINGS.get(target, []))]:
         (corpus / hashlib.sha1(data).hexdigest()).write_bytes(data)
     (folder / "dictionary").write_text(dictionary(target))
-    command = [ROOT / f"build/fuzz/bin/fuzz_{target}", corpus, f"-dict={folder}/dictionary"]
+    command = [ROOT / f"build/asan/bin/fuzz_{target}", corpus, f"-dict={folder}/dictionary"]
     command += [f"-artifact_prefix={folder}/", "-max_len=6000", "-timeout=60", "-print_funcs=0", "-print_final_stats=1"]
     # Files are written for most inputs, so they are kept in memory.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch, (folder / "log").open("w") as log:
-        environment = os.environ | {
-            "TMPDIR": scratch,
-            "ASAN_SYMBOLIZER_PATH": str(ROOT / "build/env/fuzz/bin/llvm-symbolizer-22"),
-            "ASAN_OPTIONS": "detect_container_overflow=0:malloc_context_size=8:quarantine_size_mb=32",
-            "UBSAN_OPTIONS": "print_stacktrace=1",
-        }
-        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=os.environ | {"TMPDIR": scratch}, stdout=log, stderr=log)
         used = wait_for(process, cpu_seconds)
     output = (folder / "log").read_text(errors="replace")
     runs, edges = (

@@ -252,6 +252,9 @@ def grammar():
     schema = {"$defs": {"item": item}, "properties": properties, "required": ["a"], "additionalProperties": False}
     yield case("s", schema, '{"a":7,"b":["é"],"d":0.5}')
     yield case("s", {"type": "object", "additionalProperties": True}, '{"k": [1e3, true]}')
+    yield case("c1", "<|im_start|>system\nBe brief.<|im_end|>", "1 Hi <|im_end|>", "2\ue0000\ue000", "1</s>")
+    yield case("c0", "<start_of_turn>", "0Be brief.", "1<end_of_turn> ")
+    yield case("c0", "[INST] <<SYS>> content.strip() bos_token + '[INST] ' ' + eos_token", "1[INST]", "2a", "1b")
     yield case("t1", "éé!", "aé éé éé! b")
 
 
@@ -372,6 +375,10 @@ def state():
     yield case("h", listing("m-Q4_K_M.gguf", "m.q8_0.gguf", "mmproj-f16.gguf", "m-f16-00001-of-00002.gguf"))
     yield case("h", listing("onnx/model.onnx", "onnx/config.json", "tokenizer.json", "1_Pooling/config.json"))
     yield case("h", listing("model.safetensors.index.json", "config.json"))
+    yield case("H1", '<a>; rel="last", <b>; rel="next"', "bytes 1-4/5")
+    yield case("H3", "", "", '"api";r=0;t=55', "Slow down.")
+    yield case("i", "**/{c,\\[d]}")
+    yield case("i", "?/[a-g]*")
     yield case("n", "org/repo-1.5")
     yield case("n", "file:///a%20b/c")
     yield case("v", "v9.01", "v10", "v010a")

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/text.h"
 #include "batch/job_folder.h"
 #include "batch/shard_writer.h"
 #include "catalog/hub/choice.h"
@@ -18,7 +19,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Answers every request with one body. The headers are fixed, so that no input can lead the client elsewhere.
+// Answers every request alike. It never redirects, so that no input can lead the client elsewhere.
 class MockHub {
  public:
   MockHub() {
@@ -36,9 +37,9 @@ class MockHub {
     shutdown(listener_.get(), SHUT_RDWR);
   }
 
-  HubConnection& Replying(std::string_view body) {
+  HubConnection& Replying(std::string_view body, int status = 200, std::string_view headers = "") {
     const std::lock_guard lock(mutex_);
-    reply_ = fmt::format("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{}", body.size(), body);
+    reply_ = fmt::format("HTTP/1.1 {} X\r\n{}Content-Length: {}\r\n\r\n{}", status, headers, body.size(), body);
     return *client_;
   }
 
@@ -63,9 +64,31 @@ void CheckStaysInside(std::string_view path) {
   Require((fs::path("/inside") / path).lexically_normal().native().starts_with("/inside/"), path);
 }
 
-bool HubReply(std::string_view input) {
+MockHub& TheHub() {
   static MockHub mock;
-  HubConnection& hub = mock.Replying(input);
+  return mock;
+}
+
+// The next page is read from its header, but not fetched.
+bool HubHeaders(std::string_view input) {
+  constexpr int kStatuses[] = {200, 206, 403, 429};
+  constexpr int kPastRetrying = 100;
+  const int status = kStatuses[TakeChoice(input, std::size(kStatuses))];
+  if (input.find_first_of(std::string_view("\r\n\0", 3)) != std::string_view::npos) return false;
+  std::string headers;
+  for (const char* name : {"Link", "Content-Range", "RateLimit", "X-Error-Message"}) {
+    headers += fmt::format("{}: {}\r\n", name, TakePart(input));
+  }
+  HubConnection& hub = TheHub().Replying("body", status, headers);
+  const Result<void> got =
+      hub.Get(hub.Settings().endpoint, 1, [](uint64_t, std::string_view) { return Result<void>(); });
+  Require(headers.contains(hub.NextPage()) && !hub.WaitToRetry(kPastRetrying));
+  Require(got || IsUtf8(got.error().message));
+  return got || status >= 400;
+}
+
+bool HubReply(std::string_view input) {
+  HubConnection& hub = TheHub().Replying(input);
   if (!input.starts_with('[')) {
     const Result<Revision> revision = LatestRevision(hub, "a/b");
     if (revision) CheckStaysInside(revision->commit);
@@ -122,7 +145,28 @@ bool JobFiles(std::string_view input) {
   return Accepted(writer.Open()) && Accepted(writer.Finish());
 }
 
-const Registration kTarget("state", {{'h', HubReply}, {'n', Names}, {'v', Versions}, {'p', PullFile}, {'j', JobFiles}});
+// With no dots, a pattern can't leave the folder.
+bool InputPattern(std::string_view input) {
+  static const fs::path folder = [] {
+    for (const char* name : {"in/a/b/c", "in/a/[d]", "in/{e,f}/g"}) Put(name, "1");
+    return Put("in/h", "1").parent_path();
+  }();
+  if (input.contains('.') || input.contains('\0')) return false;
+  BatchSpec spec;
+  spec.inputs = {fmt::format("{}/{}", folder.native(), input)};
+  spec.output = Scratch() / "out";
+  const Result<std::vector<InputFile>> files = ListInputs(spec);
+  Require(!files || (!files->empty() && files->size() <= 4));
+  return Accepted(files);
+}
+
+const Registration kTarget("state", {{'h', HubReply},
+                                     {'H', HubHeaders},
+                                     {'n', Names},
+                                     {'v', Versions},
+                                     {'p', PullFile},
+                                     {'j', JobFiles},
+                                     {'i', InputPattern}});
 
 }  // namespace
 }  // namespace portent::fuzz

@@ -11,6 +11,7 @@
 #include "formats/open_inference.h"
 #include "formats/tf_serving.h"
 #include "server/rpc/infer_codec.h"
+#include "server/rpc/parsed_size.h"
 #include "tensor/float_text.h"
 #include "tensor/json_writer.h"
 #include "tensor/tensor_proto.h"
@@ -55,8 +56,10 @@ bool OpenInferenceBody(std::string_view input) {
 bool InferMessage(std::string_view input) {
   const Pipeline& model = TakeModel(input);
   inference::ModelInferRequest request;
-  return request.ParseFromString(input) &&
-         Serve(*InferMessageCodec(std::move(request), input.size() % 2 == 0), model).has_value();
+  const size_t foreseen = ParsedSize(input, inference::ModelInferRequest::descriptor());
+  if (!request.ParseFromString(input)) return false;
+  Require(request.SpaceUsedLong() <= 4 * foreseen + kKiB);  // Lists grow by doubling.
+  return Serve(*InferMessageCodec(std::move(request), input.size() % 2 == 0), model).has_value();
 }
 
 bool EmbeddingsBody(std::string_view input) {

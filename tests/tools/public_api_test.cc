@@ -1,8 +1,10 @@
-// Uses only the public headers. tests/test_library.py runs it, with the models in CHAT_MODEL and SAFETY_MODEL.
+// Uses only the public headers. tests/test_library.py runs it, and names the models in variables.
 #include <gmock/gmock.h>
 #include <portent/on_device_model.h>
+#include <portent/tensor_model.h>
 
 #include <functional>
+#include <future>
 #include <semaphore>
 
 namespace portent {
@@ -169,6 +171,43 @@ TEST_F(PublicApi, LoadingAndMeasuringSayWhyTheyFail) {
   EXPECT_EQ(ToLoadModelResult(OnDeviceModel::Load("no such model")), std::nullopt);
   EXPECT_EQ(GetEstimatedPerformance(file, {.device = Device::kGpu}).performance_class, PerformanceClass::kGpuBlocked);
   EXPECT_GT(GetEstimatedPerformance(file).output_tokens_per_second, 0);
+}
+
+class PublicTensorApi : public testing::Test {
+ protected:
+  Result<std::vector<OutputTensor>> Negate(std::span<const float> values, std::string datatype = "FP32") {
+    return model.Run({{"x", std::move(datatype), {std::ssize(values)}, std::as_bytes(values)}});
+  }
+
+  TensorModel model = TensorModel::Load(std::getenv("NEGATING_MODEL")).value();
+};
+
+TEST_F(PublicTensorApi, EachThreadGetsItsOwnAnswers) {
+  const auto count_wrong = [&](float start) {
+    int wrong = 0;
+    for (int step = 0; step < 200; ++step) {
+      const std::array values = {start + static_cast<float>(step), 0.5F};
+      const OutputTensor output = Negate(values).value().at(0);
+      const std::array wanted = {-values[0], -0.5F};
+      const bool right = output.datatype == "FP32" && output.shape == std::vector<int64_t>{2} &&
+                         std::ranges::equal(output.bytes, std::as_bytes(std::span(wanted)));
+      wrong += right ? 0 : 1;
+    }
+    return wrong;
+  };
+  auto other = std::async(std::launch::async, count_wrong, 1000.F);
+  EXPECT_EQ(count_wrong(1), 0);
+  EXPECT_EQ(other.get(), 0);
+  EXPECT_EQ(model.Predict(R"({"instances": [1.5, -2.5]})"), R"({"predictions":[-1.5,2.5]})");
+}
+
+TEST_F(PublicTensorApi, AMistakeIsAnErrorThatSaysWhere) {
+  using testing::HasSubstr;
+  EXPECT_THAT(Negate(std::array{1.F}, "INT32").error().message, HasSubstr("inputs[0] has the datatype"));
+  EXPECT_THAT(model.Run({{"x", "FP32", {2}, {}}}).error().message, HasSubstr("0 values"));
+  EXPECT_THAT(model.Run({}).error().message, HasSubstr("lacks the input"));
+  EXPECT_THAT(model.Predict(R"({"instances": [1, "a"]})").error().message, HasSubstr("instances[1]"));
+  EXPECT_THAT(TensorModel::Load(std::getenv("CHAT_MODEL")).error().message, HasSubstr("is a language model"));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 #include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -137,6 +138,11 @@ Result<HubSettings> HubSettings::FromEnvironment() {
   const std::string offline = boost::to_lower_copy(Variable("HF_HUB_OFFLINE"));
   settings.offline = offline == "1" || offline == "on" || offline == "yes" || offline == "true";
   if (settings.ca_file.empty()) settings.ca_file = Variable("SSL_CERT_FILE");
+  // libcurl's own default is a path on the machine that built it.
+  for (const char* bundle :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (settings.ca_file.empty() && access(bundle, R_OK) == 0) settings.ca_file = bundle;
+  }
   if (const std::string endpoint = Variable("HF_ENDPOINT"); !endpoint.empty()) {
     settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
     if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
