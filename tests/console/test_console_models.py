@@ -43,6 +43,9 @@ def test_it_lists_models_versions_and_signatures(console, server):
         cells = console.page.get_by_role("table", name=side).locator("tbody :is(th, td)")
         expect(cells).to_have_text([tensor[field] for tensor in signature[side] for field in ("name", "type")])
 
+    console.link("talker").click()
+    expect(console.region("Signature")).to_contain_text("context: 2,048 tokens")
+
     console.link("times").click()
     expect(console.main.get_by_role("link")).to_have_text(["Version 1", "Version 2 default"])
     assert json.loads(console.predict()) == {"predictions": [3]}
@@ -171,7 +174,7 @@ def test_names_and_outputs_stay_text(console):
     expect(console.main.get_by_role("heading", level=2)).to_have_text(ODD_NAME)
     expect(console.main.get_by_role("link")).to_have_text(f"Version {ODD_NAME} default")
     assert json.loads(console.predict()) == json.loads(console.run_command()) == {"predictions": [5]}
-    expect(console.region("Traffic").get_by_role("rowheader", name=f"{ODD_NAME} {ODD_NAME}")).to_be_visible()
+    expect(console.region("Traffic").get_by_role("rowheader", name=f"{ODD_NAME}/{ODD_NAME}")).to_be_visible()
 
     console.open(model="strings").predict(json.dumps({"instances": [MARKUP]}))
     expect(console.main.locator(".output")).to_have_text(json.dumps(MARKUP))

@@ -15,6 +15,7 @@ export class ModelView {
   #name;
   #version; // Fixed once known, so that a new default can't part the signature from the answers.
   #listed; // The version's entry in the catalog, as JSON.
+  #listedAtLoad;
 
   root = this.#parts.root;
 
@@ -49,10 +50,9 @@ export class ModelView {
     const refusal = shown?.state === "READY" && shown.error;
     setText(this.#parts.warning, refusal ? `Its newer files are not being served: ${refusal}` : "");
 
-    const listed = JSON.stringify(shown);
-    const mayLoadNow = listed !== this.#listed && !this.#parts.retry.hidden;
-    this.#listed = listed;
-    if (mayLoadNow) this.#load();
+    this.#listed = JSON.stringify(shown);
+    const failedToLoad = !this.#parts.retry.hidden;
+    if (failedToLoad && this.#listed !== this.#listedAtLoad) this.#load();
   }
 
   #versionLink(version, defaultVersion) {
@@ -71,6 +71,7 @@ export class ModelView {
     const { loading, error, retry, body } = this.#parts;
     const { signal } = this.#lifetime;
     const model = path`models/${this.#name}` + (this.#version ? path`/versions/${this.#version}` : "");
+    this.#listedAtLoad = this.#listed;
     loading.textContent = "Loading the model…";
     error.textContent = "";
     retry.hidden = true;

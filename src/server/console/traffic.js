@@ -36,7 +36,7 @@ const within = (seconds, steps) => steps.filter((step) => steps.at(-1).end - ste
 
 function gauge({ name, measure, seconds, format }, steps) {
   const figure = measure(within(seconds, steps));
-  const values = steps.map((step) => measure([step]));
+  const values = steps.map((_, index) => measure(within(RECENT_SECONDS, steps.slice(0, index + 1))));
   const peak = Math.max(0, ...values.filter(Number.isFinite));
   const points = steps.map((step, index) => {
     const age = steps.at(-1).end - step.end;
@@ -57,7 +57,7 @@ function totalsRow(counts) {
   const { model, version, successes, failures, seconds } = counts;
   const bound = boundOf(0.95, counts);
   const times = [duration(seconds / successes), Number.isFinite(bound) ? `≤ ${duration(bound)}` : "> 60 s"];
-  const name = element("span", {}, model, " ", element("span", { class: "muted" }, version));
+  const name = element("span", {}, model, element("span", { class: "muted" }, `/${version}`));
   return [name, whole(successes + failures), whole(failures), ...(successes > 0 ? times : ["–", "–"])];
 }
 
