@@ -89,6 +89,7 @@ dependencies:
     - pillow==12.3.0
     - requests==2.34.2
     - playwright==1.66.1
+    - prometheus_client==0.26.0
   # group: package
   - python=3.12.15
   - patchelf=0.19.2

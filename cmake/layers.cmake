@@ -33,8 +33,12 @@ function(portent_layer name)
   set(test_level -O1)
   if(PORTENT_SANITIZERS)
     set(test_level -O0)
-    if(NOT name MATCHES "^(base|tensor|features|formats|decoder|generate)$")
+    if(NOT name MATCHES "^(${PORTENT_OPTIMIZED_LAYERS})$")
       target_compile_options(portent_${name} PRIVATE -O0)
+    endif()
+    if(features IN_LIST visible)
+      target_precompile_headers(portent_${name} PRIVATE <algorithm> <chrono> <filesystem> <fmt/ranges.h> <fstream> <map>
+                                <mutex> <nlohmann/json.hpp> <ranges> <simdjson.h> <spdlog/spdlog.h>)
     endif()
   endif()
 

@@ -100,7 +100,7 @@ def make_archive() -> Path:
     name = f"{run(FOLDER / 'bin/portent', '--version').strip().replace(' ', '-')}-linux-x86_64"
     archive = OUTPUT / f"{name}.tar.xz"
     with tarfile.open(archive, "w:xz") as tar:
-        tar.add(FOLDER, name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="root", gname="root"))
+        tar.add(FOLDER, name, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
     return archive
 
 

@@ -123,6 +123,23 @@ def test_names_with_spaces_accents_and_capitals_serve(tmp_path):
         assert client.predict("Mon modèle", [[5.1, 3.5, 1.4, 0.2]])[0]["output_label"] == "setosa"
 
 
+def test_tritons_folders_and_ollamas_names_serve(tmp_path):
+    (tmp_path / "iris:small/3/model.onnx").mkdir(parents=True)
+    shutil.copy(ROOT / "examples/iris.onnx", tmp_path / "iris:small/3/model.onnx/model.onnx")
+    with serve(tmp_path) as client:
+        assert len(client.predict("iris:small", [[1, 2, 3, 4]])) == 1
+        assert client.get("/v1/models/iris:small").json()["model_version_status"][0]["version"] == "3"
+        assert client.get("/v1/models/iris:small:predict").status_code == 405
+
+
+def test_a_model_that_is_too_new_is_explained_without_the_runtimes_source(tmp_path):
+    model = onnx.load(ROOT / "examples/iris.onnx")
+    model.ir_version = 99
+    onnx.save(model, tmp_path / "new.onnx")
+    result = subprocess.run([PORTENT, "inspect", tmp_path / "new.onnx"], capture_output=True, text=True)
+    assert "new.onnx failed: Unsupported model IR version: 99" in result.stderr
+
+
 def test_variables_stand_in_for_flags(zoo_folder):
     variables = {"PORTENT_PATH": str(zoo_folder / "negate.onnx"), "PORTENT_PORT": "0", "PORTENT_THREADS": "3"}
     with Server([PORTENT, "serve"], variables=variables).wait_for_portent() as server:

@@ -23,7 +23,7 @@ Result<Pin> Catalog::TryAcquire(const ModelName& name, ModelKind kind, Clock::ti
   Version& version = *PORTENT_TRY(Resolve(name))->second;
   if ((version.pin ? KindOf(*version.pin) : (*version.file)->kind) != kind) {
     return Fail(Code::kInvalid, "{} is {}", Quoted(name.model),
-                kind == ModelKind::kTensor ? "a language model; start a session on it"
+                kind == ModelKind::kTensor ? "a language model, which gives only text; start a session on it"
                                            : "a tensor model; use :predict or :infer");
   }
   version.last_use = now;

@@ -92,7 +92,10 @@ Result<std::vector<FoundVersion>> FindModels(const fs::path& path) {
   for (const ModelFile& file : top.files) claims[{file.path.stem(), std::string(kOnlyVersion)}].push_back(file);
   for (const fs::path& model : top.folders) {
     for (const fs::path& version : claim(model, model.filename(), std::string(kOnlyVersion))) {
-      claim(version, model.filename(), version.filename());
+      // Triton keeps a graph and its external weights in a folder named model.onnx.
+      for (const fs::path& inner : claim(version, model.filename(), version.filename())) {
+        if (inner.filename() == "model.onnx") claim(inner, model.filename(), version.filename());
+      }
     }
   }
 

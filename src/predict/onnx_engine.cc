@@ -11,6 +11,7 @@
 
 #include "base/limits.h"
 #include "base/memory_budget.h"
+#include "base/text.h"
 #include "base/workers.h"
 #include "predict/division_guard.h"
 #include "predict/graph_facts.h"
@@ -46,8 +47,17 @@ Ort::Session OpenSession(const std::filesystem::path& file, Ort::SessionOptions&
   return {Environment(), file.c_str(), options};
 }
 
+// An exception starts with the path and the C++ signature of the place that threw it.
+std::string WithoutSourcePlace(std::string_view failure) {
+  const size_t folder = failure.find("/onnxruntime/core/");
+  const size_t end = failure.find(") ", folder);
+  if (end == std::string_view::npos) return std::string(Trimmed(failure));
+  const size_t start = failure.find_last_of(": ", folder) + 1;
+  return std::string(Trimmed(fmt::format("{} {}", Trimmed(failure.substr(0, start)), failure.substr(end + 2))));
+}
+
 std::string Explain(std::string_view failure) {
-  if (!failure.contains("is smaller than requested bytes")) return std::string(failure);
+  if (!failure.contains("is smaller than requested bytes")) return WithoutSourcePlace(failure);
   return "it needs more working memory than --max-run-mb allows; send less, or raise that";
 }
 

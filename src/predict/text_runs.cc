@@ -25,8 +25,9 @@ bool CanPadTexts(Engine& engine, const Pipeline& model) {
     return SliceRows(answers.tensors, 0, 1)[0].elements<float>() | std::ranges::to<std::vector>();
   };
   const auto alone = beside({});
+  if (!alone) return false;
   const auto padded = beside(7);
-  if (!alone || !padded || padded != beside(11)) return false;
+  if (!padded || padded != beside(11)) return false;
   constexpr float kTolerance = 1e-4F;
   return std::ranges::equal(
       *alone, *padded, [](float a, float b) { return std::abs(a - b) <= kTolerance * std::max(1.0F, std::abs(a)); });

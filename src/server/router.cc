@@ -36,8 +36,9 @@ Result<std::string_view> DecodePath(std::string_view path, std::string& storage)
   return decoded;
 }
 
-// A {name} runs to the next slash, less any ":verb" that follows it in the pattern.
-std::optional<PathNames> Match(std::string_view pattern, std::string_view path) {
+// A {name} runs to the next slash, less any ":verb" that follows it in the pattern. One that ends the path may have a
+// colon, as Ollama's do, only if that is known not to start a verb.
+std::optional<PathNames> Match(std::string_view pattern, std::string_view path, bool may_be_verb = true) {
   if (pattern.back() != '}' && !path.ends_with(pattern.back())) return std::nullopt;
   PathNames names;
   for (size_t open = 0; (open = pattern.find('{')) != std::string_view::npos;) {
@@ -47,7 +48,8 @@ std::optional<PathNames> Match(std::string_view pattern, std::string_view path) 
     std::string_view& slot = names[pattern.substr(open + 1, close - open - 1)];
     pattern.remove_prefix(close + 1);
     const size_t length = std::min(path.find('/'), pattern.starts_with(':') ? path.rfind(':') : path.size());
-    if (length == 0 || length > path.size() || (pattern.empty() && path.contains(':'))) return std::nullopt;
+    if (length == 0 || length > path.size() || (may_be_verb && pattern.empty() && path.contains(':')))
+      return std::nullopt;
     slot = path.substr(0, length);
     path.remove_prefix(length);
   }
@@ -126,9 +128,11 @@ Result<const Route*> Router::Admit(const HttpRequest& request, Visit& visit, std
   std::string storage;
   const std::string_view path = PORTENT_TRY(DecodePath(request.path, storage));
   const std::string_view method = request.method == "HEAD" ? "GET" : std::string_view(request.method);
+  const auto matches = [&](const Entry& entry) { return Match(entry.pattern, path).has_value(); };
+  const bool may_be_verb = method == "POST" || !path.contains(':') || std::ranges::any_of(entries_, matches);
   bool has_other_method = false;
   for (const Entry& entry : entries_) {
-    const std::optional<PathNames> names = Match(entry.pattern, path);
+    const std::optional<PathNames> names = Match(entry.pattern, path, may_be_verb || entry.route->method != method);
     has_other_method = has_other_method || names;
     if (!names || entry.route->method != method) continue;
 

@@ -28,7 +28,7 @@ function largeInstance({ inputs, takes }) {
 export function exampleRequest(signature) {
   const request = JSON.parse(signature.example) ?? { instances: [largeInstance(signature)].filter(Boolean) };
   // Only with top_k does the reply name each score.
-  const namesScores = signature.description.some((line) => /^answers with scores .*labels$/s.test(line));
+  const namesScores = signature.gives === "scores" && signature.top_k === 0;
   return namesScores ? { ...request, parameters: { top_k: TOP_SCORES } } : request;
 }
 
