@@ -82,6 +82,8 @@ portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL:
 portent_layer(batch DEPENDS catalog formats)
 portent_layer(service DEPENDS batch)
 portent_layer(server DEPENDS service PRIVATE Boost::url gRPC::grpc++ OpenSSL::SSL rpc_messages)
+# Abseil was built with this, and its mutex is another without it.
+set_source_files_properties(src/server/rpc/grpc_server.cc PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 set(server "${PROJECT_SOURCE_DIR}/src/server")
 file(GLOB embedded RELATIVE "${server}" CONFIGURE_DEPENDS "${server}/openapi_schemas.json" "${server}/console/*")
 list(TRANSFORM embedded PREPEND "${server}/" OUTPUT_VARIABLE embedded_paths)

@@ -9,10 +9,12 @@ BIN := $(if $(filter release,$(PRESET)),build/bin,build/$(PRESET)/bin)
 export CCACHE_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/portent/ccache
 export CCACHE_BASEDIR := $(CURDIR)
 
+SYMBOLS := external_symbolizer_path=$(CURDIR)/build/env/clang/bin/llvm-symbolizer-22
 # libstdc++ and the other libraries are not instrumented, so containers can't be checked.
-export ASAN_OPTIONS ?= detect_container_overflow=0:malloc_context_size=8:quarantine_size_mb=32
+export ASAN_OPTIONS ?= $(SYMBOLS):detect_container_overflow=0:malloc_context_size=8:quarantine_size_mb=32
+export LSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/sanitizers/leaks.txt:print_suppressions=0
 export UBSAN_OPTIONS ?= print_stacktrace=1
-export TSAN_OPTIONS ?= suppressions=$(CURDIR)/tests/sanitizers/threads.txt
+export TSAN_OPTIONS ?= $(SYMBOLS):suppressions=$(CURDIR)/tests/sanitizers/threads.txt
 
 .PHONY: build serve package package-folder test test-clients test-cluster test-console test-programs crashes soak \
         fuzz lint format bench configure clean

@@ -3,7 +3,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import batch, decoder, features, limits, overload, protocols, sessions, tensors
+from bench import batch, decoder, features, interfaces, limits, overload, protocols, sessions, tensors
 from bench.report import HEADER, Run
 
 GROUPS = {
@@ -23,6 +23,8 @@ GROUPS = {
     "sessions": sessions.by_itself,
     "decoder": decoder.headline,
     "untuned": decoder.untuned,
+    "interfaces": interfaces.predictions,
+    "interfaces-text": interfaces.generation,
     "overload": overload.overload,
     "refusals": limits.refusals,
     "scaling": limits.scaling,
@@ -43,7 +45,7 @@ def main() -> None:
         file=sys.stderr,
     )
     for group in options.groups or GROUPS:
-        print(f"\n{group}\n\n{HEADER}", flush=True)
+        print(f"\n{group}" + ("" if group.startswith("interfaces") else f"\n\n{HEADER}"), flush=True)
         with tempfile.TemporaryDirectory() as scratch:
             GROUPS[group](Run(Path(scratch), options.rounds, options.ik, options.target))
 

@@ -21,7 +21,7 @@ import requests
 from numpy.typing import NDArray
 
 from bench import onnx_models
-from bench.features import sorted_feeds
+from bench.features import sorted_feeds, their_tokenizer
 from bench.photos import encoded, photo
 from bench.processes import CPUS, PEERS, PORTENT, ROOT, portent, pulled
 from bench.report import Run, compare, interleave, note
@@ -161,9 +161,10 @@ def heavy(run: Run) -> None:
 
     minilm, texts = pulled("Xenova/all-MiniLM-L6-v2", "minilm"), mixed_texts(8000)
     (run.scratch / "texts.txt").write_text("\n".join(texts))
-    feeds = {size: sorted_feeds(minilm, texts, size) for size in (4, 16)}
+    tokenizer = their_tokenizer(str(minilm / "tokenizer.json"))
+    feeds = {size: sorted_feeds(tokenizer, texts, size) for size in (4, 16)}
     vectors = against_bare("MiniLM, mixed lengths: texts/s", run, minilm, run.scratch / "texts.txt", len(texts), feeds)
-    mean = bare_session(minilm / "model.onnx").run(None, sorted_feeds(minilm, texts[-1:], 1)[0])[0].mean(1)[0]
+    mean = bare_session(minilm / "model.onnx").run(None, sorted_feeds(tokenizer, texts[-1:], 1)[0])[0].mean(1)[0]
     np.testing.assert_allclose(vectors[-1], mean / np.linalg.norm(mean), atol=1e-4)
 
 

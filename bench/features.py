@@ -28,8 +28,7 @@ from bench.texts import mixed_texts
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def sorted_feeds(model: Path, texts: list[str], size: int) -> list[Feed]:
-    tokenizer = their_tokenizer(str(model / "tokenizer.json"))
+def sorted_feeds(tokenizer: tokenizers.Tokenizer, texts: list[str], size: int) -> list[Feed]:
     texts = sorted(texts, key=lambda text: len(tokenizer.encode(text)))
     tokenizer.enable_padding()
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
@@ -39,7 +38,8 @@ def sorted_feeds(model: Path, texts: list[str], size: int) -> list[Feed]:
 
 def sorted_batches(model: Path, texts: list[str], size: int) -> Callable[[], float]:
     """The bare runtime, given every text at once, already tokenized and in order of length."""
-    feeds, session = sorted_feeds(model, texts, size), bare_session(model / "model.onnx")
+    feeds = sorted_feeds(their_tokenizer(str(model / "tokenizer.json")), texts, size)
+    session = bare_session(model / "model.onnx")
     return lambda: len(texts) * calls_a_second(lambda: all(session.run(None, feed) for feed in feeds))
 
 

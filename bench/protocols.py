@@ -97,10 +97,13 @@ def mlserver_command(folder: Path, ports: tuple[int, int]) -> list[str | Path]:
     return [ROOT / "build/env/mlserver/bin/mlserver", "start", folder]
 
 
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
 def field(number: int, content: bytes) -> bytes:
-    """One length-delimited protobuf field, of under 16,384 bytes."""
-    size = len(content)
-    return bytes([number << 3 | 2, *([size] if size < 128 else [size & 127 | 128, size >> 7])]) + content
+    """One length-delimited protobuf field."""
+    return varint(number << 3 | 2) + varint(len(content)) + content
 
 
 def grpc_load(server: Server, calls: int, model: Path, run: Run) -> Callable[[], float]:

@@ -104,22 +104,19 @@ def check(url: str, body: str, expected: NDArray[Any]) -> None:
     np.testing.assert_array_equal(actual, expected)
 
 
+def fastapi(model: Path) -> Server:
+    port = free_port()
+    command: list[str | Path] = [PEERS / "python", "-m", "uvicorn", "bench.fastapi_peer:app", "--port", str(port)]
+    command += ["--loop=uvloop", "--http=httptools", "--no-access-log", "--no-proxy-headers", "--no-server-header"]
+    peer = Server(command, port, {"MODEL": str(model)}, SERVER_CPU)
+    peer.wait_until(lambda: peer.answers("/openapi.json"))
+    return peer
+
+
 def against_fastapi(work: str, model: Path, shape: tuple[int, int], connections: int, run: Run) -> None:
     feed = {"x": np.random.default_rng(1).random(shape, np.float32)}
     body, (expected,) = instances(feed), bare_session(model).run(None, feed)
-    port = free_port()
-    command: list[str | Path] = [PEERS / "python", "-m", "uvicorn", "bench.fastapi_peer:app", "--port", str(port)]
-    command += [
-        "--loop",
-        "uvloop",
-        "--http",
-        "httptools",
-        "--no-access-log",
-        "--no-proxy-headers",
-        "--no-server-header",
-    ]
-    with portent(model, cpus=SERVER_CPU) as ours, Server(command, port, {"MODEL": str(model)}, SERVER_CPU) as peer:
-        peer.wait_until(lambda: peer.answers("/openapi.json"))
+    with portent(model, cpus=SERVER_CPU) as ours, fastapi(model) as peer:
         urls = {
             "Portent": f"{ours.url}/v1/projects/default/models/{model.stem}:predict",
             "FastAPI": f"{peer.url}/predict",

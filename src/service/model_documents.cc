@@ -37,6 +37,10 @@ Json Details(const Predictor& predictor) {
                 : model.text  ? "texts"
                 : model.table ? "rows"
                               : "tensors"},
+      {"gives", !model.head          ? "tensors"
+                : model.head->embeds ? "embeddings"
+                                     : "scores"},
+      {"top_k", model.head ? model.head->top_k : 0},
       {"example", ExampleRequest(model).transform([](const std::string& body) { return Json(body); }).value_or({})}};
 }
 
