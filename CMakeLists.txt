@@ -56,6 +56,14 @@ portent_protos(example_fields src/features/table/example.proto)
 file(GLOB rpc_protos CONFIGURE_DEPENDS src/server/rpc/proto/*.proto)
 portent_protos(rpc_messages ${rpc_protos})
 
+if(PORTENT_SANITIZERS)
+  # Abseil's header calls this in a build with checks, and its library was built without.
+  file(CONFIGURE OUTPUT absl_mutex.cc CONTENT "#include <absl/synchronization/mutex.h>\nvoid absl::Mutex::Dtor() {}\n")
+  add_library(absl_mutex STATIC "${PROJECT_BINARY_DIR}/absl_mutex.cc")
+  target_link_libraries(absl_mutex PRIVATE absl::synchronization)
+  target_link_libraries(gRPC::grpc++ INTERFACE absl_mutex)
+endif()
+
 # These targets add nothing that the kernels use, or have vectors of unknown size.
 target_compile_definitions(hwy::hwy INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE)")
@@ -82,8 +90,6 @@ portent_layer(catalog DEPENDS generate PRIVATE Boost::url CURL::libcurl OpenSSL:
 portent_layer(batch DEPENDS catalog formats)
 portent_layer(service DEPENDS batch)
 portent_layer(server DEPENDS service PRIVATE Boost::url gRPC::grpc++ OpenSSL::SSL rpc_messages)
-# Abseil was built with this, and its mutex is another without it.
-set_source_files_properties(src/server/rpc/grpc_server.cc PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 set(server "${PROJECT_SOURCE_DIR}/src/server")
 file(GLOB embedded RELATIVE "${server}" CONFIGURE_DEPENDS "${server}/openapi_schemas.json" "${server}/console/*")
 list(TRANSFORM embedded PREPEND "${server}/" OUTPUT_VARIABLE embedded_paths)

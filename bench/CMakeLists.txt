@@ -7,7 +7,6 @@ endforeach()
 
 add_executable(grpc_load EXCLUDE_FROM_ALL grpc_load.cc)
 target_link_libraries(grpc_load PRIVATE portent_base gRPC::grpc++)
-target_compile_definitions(grpc_load PRIVATE NDEBUG) # As Abseil was built.
 add_dependencies(tests grpc_load)
 
 add_executable(tokenizer_speed EXCLUDE_FROM_ALL tokenizer_speed.cc)

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from bench.processes import PORTENT
+from bench.processes import PORTENT, SANITIZED
 
 # Gives back its input, after taking that many steps.
 SLOW = "count"
@@ -14,7 +14,7 @@ SLOW = "count"
 
 def slow_records(count):
     """About 10 ms each, and all different."""
-    return [5000 + index for index in range(count)]
+    return [(100 if SANITIZED else 5000) + index for index in range(count)]
 
 
 def write_lines(file, values):

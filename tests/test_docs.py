@@ -127,7 +127,8 @@ def test_other_servers_folders_serve_as_the_page_on_moving_says(tmp_path):
     (tmp_path / "served/linked").symlink_to(tmp_path / "elsewhere")
     with serve(tmp_path / "served") as client:
         found = {f"{one['name']}/{one['version']}": one["state"] for one in client.post("/v2/repository/index").json()}
-    assert found == dict.fromkeys(["linked/3", "tensorflow/1", "triton/0", "triton/2", "triton/old"], "READY")
+    served = ["linked/3", "nested/1", "tensorflow/1", "triton/0", "triton/2", "triton/old"]
+    assert found == dict.fromkeys(served, "READY")
 
 
 def anchors(file):
