@@ -61,5 +61,6 @@ std::string Measure(std::string_view command, const char* file, const std::strin
 int main(int argc, char** argv) {
   if (argc < 5) return 2;
   const uint32_t count = argc > 5 ? std::stoi(argv[5]) : 1;
-  std::ofstream(argv[4], std::ios::binary) << portent::Measure(argv[1], argv[2], portent::ReadTextFile(argv[3]).value(), count);
+  std::ofstream(argv[4], std::ios::binary)
+      << portent::Measure(argv[1], argv[2], portent::ReadTextFile(argv[3]).value(), count);
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import graphs
 import pytest
+from batching import Output, write_lines
 from handmade import language_model, tensor_model, text_model, times, write
 from model_site import WAYS, Site, arrived, complete, needs_a_cap, predict, why_it_failed
 from serving import eventually
@@ -103,6 +104,13 @@ def test_a_graph_that_wants_all_the_memory_fails_and_gives_it_back(site, name):
         assert "error" in predict(client, "m", [2**40]).json()
         assert predict(client, "m", [2]).ok
         assert client.server.megabytes() < 200
+
+
+def test_a_job_keeps_to_the_servers_cap_on_working_memory(site):
+    write_lines(site.root / "sizes.jsonl", [[2], [2**27]])
+    with site.serve("--max-run-mb=64"):
+        site.run_job(site.place("m", tensor_model(next(iter(GREEDY.values())))), "sizes.jsonl")
+    assert "--max-run-mb" in Output(site.root / "out/m").results[1]["error"]
 
 
 @needs_a_cap

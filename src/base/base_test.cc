@@ -11,15 +11,27 @@ namespace {
 
 namespace fs = std::filesystem;
 
-CpuBudget BudgetWith(std::initializer_list<std::pair<const char*, const char*>> files) {
+using Files = std::initializer_list<std::pair<const char*, const char*>>;
+
+auto FindAmong(Files files, auto find) {
   const fs::path root = fs::path(testing::TempDir()) / fmt::format("portent-cgroup-{}", getpid());
   for (const auto& [name, content] : files) {
     fs::create_directories((root / name).parent_path());
     std::ofstream(root / name) << content;
   }
-  CpuBudget budget = FindCpuBudget(root);
+  auto found = find(root);
   fs::remove_all(root);
-  return budget;
+  return found;
+}
+
+CpuBudget BudgetWith(Files files) { return FindAmong(files, FindCpuBudget); }
+
+TEST(MemorySize, FollowsTheLimitOfASystemdService) {
+  EXPECT_EQ(FindAmong({{"proc/self/cgroup", "0::/system.slice/portent.service\n"},
+                       {"sys/fs/cgroup/system.slice/memory.max", "max\n"},
+                       {"sys/fs/cgroup/system.slice/portent.service/memory.max", "123456\n"}},
+                      FindMemorySize),
+            123456);
 }
 
 TEST(CpuBudget, FollowsTheQuotaOfAParentGroup) {

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "base/environment.h"
 #include "base/limits.h"
 #include "base/lines.h"
 
@@ -73,8 +74,7 @@ std::string ActAsChild() {
     const int number = std::stoi(entry.path().filename());
     if (number > STDERR_FILENO && fcntl(number, F_GETFD) == 0) close(number);
   }
-  const char* secret = std::getenv(kSecretVariable);
-  return secret != nullptr ? secret : "";
+  return Variable(kSecretVariable);
 }
 
 }  // namespace portent

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <optional>
 #include <thread>
+#include <vector>
 
 namespace portent {
 namespace {
@@ -34,29 +35,39 @@ std::optional<size_t> Quota(const fs::path& group) {
   return std::max<int64_t>(1, quota / period);
 }
 
-}  // namespace
-
-CpuBudget FindCpuBudget(const fs::path& root) {
-  CpuBudget budget{AffinityCpus(), "the CPU affinity"};
+// The folder of each cgroup that this process is in, and of those above it, whose limits bind it too.
+std::vector<fs::path> Cgroups(const fs::path& root) {
+  std::vector<fs::path> folders;
   std::ifstream groups(root / "proc/self/cgroup");
   // Each line is id:controllers:path, with no controllers under cgroup v2.
   for (std::string id, controllers, path;
        std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, path);) {
     for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      const fs::path folder = root / "sys/fs/cgroup" / controllers / group;
-      if (const auto quota = Quota(folder); quota && *quota < budget.threads) {
-        budget = {*quota, fmt::format("the cgroup quota in {}", folder.string())};
-      }
+      folders.push_back(root / "sys/fs/cgroup" / controllers / group);
       if (group.empty()) break;
+    }
+  }
+  return folders;
+}
+
+}  // namespace
+
+CpuBudget FindCpuBudget(const fs::path& root) {
+  CpuBudget budget{AffinityCpus(), "the CPU affinity"};
+  for (const fs::path& folder : Cgroups(root)) {
+    if (const auto quota = Quota(folder); quota && *quota < budget.threads) {
+      budget = {*quota, fmt::format("the cgroup quota in {}", folder.string())};
     }
   }
   return budget;
 }
 
-size_t FindMemorySize() {
+size_t FindMemorySize(const fs::path& root) {
   size_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  for (const char* file : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (size_t limit = 0; std::ifstream(file) >> limit) bytes = std::min(bytes, limit);
+  for (const fs::path& folder : Cgroups(root)) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      if (size_t limit = 0; std::ifstream(folder / file) >> limit) bytes = std::min(bytes, limit);
+    }
   }
   return bytes;
 }

@@ -14,7 +14,7 @@ struct CpuBudget {
 // `root` is where /proc and /sys are found.
 CpuBudget FindCpuBudget(const std::filesystem::path& root = "/");
 
-// The machine's memory in bytes, or the container's limit if that is lower.
-size_t FindMemorySize();
+// The machine's memory in bytes, or the tightest cgroup limit if that is lower.
+size_t FindMemorySize(const std::filesystem::path& root = "/");
 
 }  // namespace portent

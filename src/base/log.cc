@@ -5,6 +5,7 @@
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
+#include "base/environment.h"
 #include "base/json_file.h"
 
 namespace portent {
@@ -30,9 +31,8 @@ class JsonMembers final : public spdlog::custom_flag_formatter {
 }  // namespace
 
 void SetUpLog(LogFormat format) {
-  const char* no_color = std::getenv("NO_COLOR");
   const auto sink = std::make_shared<spdlog::sinks::stderr_color_sink_mt>(
-      no_color != nullptr && *no_color != '\0' ? spdlog::color_mode::never : spdlog::color_mode::automatic);
+      Variable("NO_COLOR").empty() ? spdlog::color_mode::automatic : spdlog::color_mode::never);
   spdlog::set_default_logger(std::make_shared<spdlog::logger>("portent", sink));
   spdlog::cfg::load_env_levels("PORTENT_LOG");
   if (format == LogFormat::kText) return sink->set_pattern("%Y-%m-%d %H:%M:%S.%e %^%l%$ %v");

@@ -13,7 +13,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelFile, path, kind)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Roots, allowed, withheld)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BatchSpec, model_name, model, model_digest, inputs, output, settings, roots,
                                    keeps_inputs)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, max_body_bytes, max_pixels, kv_cache_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Limits, max_body_bytes, max_nesting, max_elements, max_strings, max_pixels,
+                                   max_run_bytes, max_text_bytes, max_grammar_bytes, max_context_tokens, kv_cache_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadOptions, threads, device, limits, models, safety_model, confined, own_project)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Error, code, message)
 

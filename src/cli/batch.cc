@@ -3,6 +3,7 @@
 #include <fstream>
 #include <mutex>
 
+#include "base/numbers.h"
 #include "batch/child_job.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -110,13 +111,10 @@ Result<int> RunJob(const BatchFlags& flags) {
 }
 
 void ReadShard(const std::string& text, BatchSpec& spec) {
-  const size_t slash = std::min(text.find('/'), text.size());
-  const auto read = [](std::string_view digits, size_t& number) {
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
-    return error == std::errc() && end == digits.end();
-  };
-  if (slash == text.size() || !read(text.substr(0, slash), spec.shard) || !read(text.substr(slash + 1), spec.shards) ||
-      spec.shard >= spec.shards || spec.shards > kMostShards) {
+  const size_t slash = text.find('/');
+  spec.shard = ParseNumber<size_t>(text.substr(0, slash)).value_or(SIZE_MAX);
+  spec.shards = ParseNumber<size_t>(text.substr(slash + 1)).value_or(0);
+  if (spec.shard >= spec.shards || spec.shards > kMostShards) {
     throw CLI::ValidationError("--shard",
                                fmt::format("must be I/N, with I from 0 to N - 1 and N up to {}", kMostShards));
   }

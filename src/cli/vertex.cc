@@ -1,22 +1,15 @@
 #include "cli/vertex.h"
 
-#include <charconv>
+#include "base/environment.h"
+#include "base/numbers.h"
 
 namespace portent {
-namespace {
-
-std::string Variable(const char* name, std::string otherwise = "") {
-  const char* value = std::getenv(name);
-  return value == nullptr || *value == '\0' ? std::move(otherwise) : value;
-}
-
-}  // namespace
 
 Result<VertexSettings> VertexSettings::FromEnvironment() {
   VertexSettings settings{.storage = Variable("AIP_STORAGE_URI")};
   if (const std::string port = Variable("AIP_HTTP_PORT"); !port.empty()) {
-    const auto [end, error] = std::from_chars(port.data(), port.data() + port.size(), settings.port.emplace());
-    if (error != std::errc() || *end != '\0') {
+    settings.port = ParseNumber<uint16_t>(port);
+    if (!settings.port) {
       return Fail(Code::kInvalid, "AIP_HTTP_PORT is {:?}, but must be a port number", port);
     }
   }

@@ -8,6 +8,7 @@
 #include "formats/named_inputs.h"
 #include "tensor/json_reader.h"
 #include "tensor/json_writer.h"
+#include "tensor/open_axis.h"
 #include "tensor/tensor_proto.h"
 
 namespace portent {
@@ -73,11 +74,7 @@ Result<Shape> SolveShape(size_t count, const TensorSpec& spec, const Place& plac
     return place.Reject(R"(is flat, but input {} is {}, with several open axes; nest the lists or use "pb")",
                         Quoted(spec.name), Describe(spec));
   }
-  if (const auto open = std::ranges::find(shape, kAnySize); open != shape.end()) {
-    *open = 1;
-    *open = static_cast<int64_t>(count / std::max<size_t>(1, CountElements(shape).value_or(1)));
-  }
-  if (CountElements(shape) == count) return shape;
+  if (FillOpenAxis(shape, count)) return shape;
   return place.Reject("has {} values, which do not fit input {}, {}", count, Quoted(spec.name), Describe(spec));
 }
 

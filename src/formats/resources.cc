@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
-#include <charconv>
 
+#include "base/numbers.h"
 #include "base/text.h"
 #include "formats/resource_fields.h"
 
@@ -43,12 +43,9 @@ Result<NewResource> DecodeNewVersion(const Bytes& body) { return Decode(body, kV
 Result<PageRequest> DecodePageRequest(std::string_view size, std::string_view token, std::string_view filter) {
   constexpr size_t kLargestPage = 100;
   PageRequest page{.filter = std::string(filter)};
-  size_t asked = 0;
-  if (const auto [end, error] = std::from_chars(size.begin(), size.end(), asked);
-      !size.empty() && (error != std::errc() || end != size.end())) {
-    return Fail(Code::kInvalid, "pageSize is {}, but must be a whole number", Quoted(size));
-  }
-  if (asked > 0) page.size = std::min(asked, kLargestPage);
+  const std::optional<size_t> asked = size.empty() ? 0 : ParseNumber<size_t>(size);
+  if (!asked) return Fail(Code::kInvalid, "pageSize is {}, but must be a whole number", Quoted(size));
+  if (*asked > 0) page.size = std::min(*asked, kLargestPage);
   try {
     page.after = boost::algorithm::unhex(std::string(token));
   } catch (const boost::algorithm::hex_decode_error&) {

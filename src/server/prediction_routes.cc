@@ -1,6 +1,5 @@
-#include <charconv>
-
 #include "base/memory_budget.h"
+#include "base/numbers.h"
 #include "formats/cloud_ml.h"
 #include "formats/edge.h"
 #include "formats/errors.h"
@@ -32,9 +31,7 @@ Result<void> PredictCloudMl(Call& call) {
 Result<std::optional<size_t>> JsonSize(const HttpRequest& request) {
   if (!request.json_size) return std::nullopt;
   const std::string_view text = *request.json_size;
-  size_t size = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), size);
-  if (error == std::errc() && end == text.end() && size > 0) return size;
+  if (const std::optional size = ParseNumber<size_t>(text); size > 0U) return size;
   return Fail(Code::kInvalid, "Inference-Header-Content-Length is {}, but must be the size of the JSON in bytes",
               Quoted(text));
 }

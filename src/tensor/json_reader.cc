@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "tensor/float_text.h"
+#include "tensor/json_glance.h"
 
 namespace portent {
 namespace {
@@ -130,8 +131,7 @@ class Reader {
   Result<void> ReadMap(json::value& value, const Place& place) {
     if (!IsObject(value)) return place.Expected("an object", value);
     tensor_.shape = {0};
-    // IsBareValue may have entered it, and simdjson can't enter an empty object twice.
-    if (const std::string_view token = value.raw_json_token(); token.data()[token.size()] == '}') return {};
+    if (IsEmptyContainer(value)) return {};  // IsBareValue may have entered it.
     std::unordered_set<std::string_view> seen;
     for (json::field field : value.get_object()) {
       const std::string_view key = field.unescaped_key();

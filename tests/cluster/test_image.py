@@ -29,8 +29,10 @@ def test_the_dockerfile_passes_hadolint():
 
 def test_any_user_can_run_it_and_keep_state(image):
     assert image.user != "0"
-    needed = stat.S_IROTH | stat.S_IXOTH
-    assert [path for path in image.root.rglob("*") if path.stat().st_mode & needed != needed] == []
+    paths = list(image.root.rglob("*"))
+    assert [path for path in paths if not path.stat().st_mode & stat.S_IROTH] == []
+    entered = [image.root / "usr/bin/portent", *(path for path in paths if path.is_dir())]
+    assert [path for path in entered if not path.stat().st_mode & stat.S_IXOTH] == []
     assert (image.root / "state").stat().st_mode & stat.S_IWOTH
 
 

@@ -29,13 +29,14 @@ def prefix(tmp_path_factory):
     shutil.rmtree(moved)
 
 
-def test_it_holds_only_what_is_loaded_and_no_path_of_this_machine(prefix):
+def test_it_holds_only_what_is_loaded_and_looks_for_nothing_on_this_machine(prefix):
     loaded = dict(re.findall(r"(\S+) => (.*) \(0x", output("ldd", prefix / "bin/portent")))
     shipped = {name for name, path in loaded.items() if path.startswith(str(prefix))}
     assert shipped == {file.name for file in (prefix / "lib/portent").iterdir()}
     assert not [name for name in loaded.keys() - shipped if not re.match(r"lib(c|m|dl|rt|pthread|resolv)\.so", name)]
-    files = [file for file in prefix.rglob("*") if file.is_file()]
-    assert not [file.name for file in files if bytes(BUILD_TOOLS.parent) in file.read_bytes()]
+    # Boost's errors name the header that they came from, which nothing opens.
+    our_path = re.compile(re.escape(bytes(BUILD_TOOLS.parent)) + rb"/(?![\w-]+/(include|lib/gcc)/)")
+    assert not [file.name for file in prefix.rglob("*") if file.is_file() and our_path.search(file.read_bytes())]
 
 
 def test_the_systemd_unit_serves_the_models_in_its_state_folder(prefix, tmp_path, smollm):

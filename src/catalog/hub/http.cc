@@ -8,11 +8,12 @@
 #include <array>
 #include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
-#include <cstdlib>
 #include <optional>
 #include <ranges>
 #include <utility>
 
+#include "base/environment.h"
+#include "base/numbers.h"
 #include "base/workers.h"
 
 namespace portent {
@@ -20,11 +21,6 @@ namespace {
 
 constexpr long kConnectSeconds = 10;
 constexpr long kMaxRedirects = 10;
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 // Of the last response, when there were redirects.
 std::string_view Header(CURL* curl, const char* name) {
@@ -153,9 +149,8 @@ Result<HubSettings> HubSettings::FromEnvironment() {
     return Fail(Code::kInvalid, "HF_TOKEN has a space or a line break in it; set it to the token alone");
   }
   if (const std::string limit = Variable("HF_HUB_DOWNLOAD_TIMEOUT"); !limit.empty()) {
-    uint16_t seconds = 0;
-    const char* end = limit.data() + limit.size();
-    if (std::from_chars(limit.data(), end, seconds).ptr != end || seconds == 0) {
+    const uint16_t seconds = ParseNumber<uint16_t>(limit).value_or(0);
+    if (seconds == 0) {
       return Fail(Code::kInvalid, "HF_HUB_DOWNLOAD_TIMEOUT is {:?}, but must be from 1 to 65535 seconds", limit);
     }
     settings.stall_limit = std::chrono::seconds(seconds);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "features/table/table.h"
+#include "tensor/open_axis.h"
 
 namespace portent {
 
@@ -36,14 +37,10 @@ std::optional<std::vector<Feature>> ParseExample(std::string_view serialized) {
 }
 
 Result<Tensor> ToInput(Feature feature, const TensorSpec& spec, const Place& place) {
-  const auto count = static_cast<int64_t>(feature.values.size());
+  const size_t count = feature.values.size();
   Shape shape = spec.shape.value_or(Shape{1, kAnySize});
   if (spec.has_batch_axis) shape[0] = 1;
-  if (const auto open = std::ranges::find(shape, kAnySize); open != shape.end()) {
-    *open = 1;
-    *open = count / std::max<int64_t>(1, static_cast<int64_t>(CountElements(shape).value_or(1)));
-  }
-  if (spec.form != Form::kDense || CountElements(shape) != feature.values.size()) {
+  if (spec.form != Form::kDense || !FillOpenAxis(shape, count)) {
     return place.Reject("has {} values, which do not fill {}", count, Describe(spec));
   }
   if (feature.values.dtype == spec.dtype) {
