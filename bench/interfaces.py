@@ -91,7 +91,7 @@ def texts(words: list[str], model: Path, server: Server, run: Run) -> Column:
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     alone = [embed(features.sorted_feeds(tokenizer, [text], 1)[0]) for text in words]
-    callers = Callers(model, server, run.scratch, np.float32(np.concatenate(alone)), lambda one: one["embedding"], 1e-4)
+    callers = Callers(model, server, run.scratch, np.float32(np.concatenate(alone)), tolerance=1e-4)
     file = run.scratch / "texts.txt"
     file.write_text("".join(f"{text}\n" for text in words))
     feeds = features.sorted_feeds(tokenizer, words, 4)

@@ -108,10 +108,11 @@ class Crowd:
         return (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 0
 
 
-def tenfold(work: str, server: Server, request: Callable[[], bytes], seconds: float, run: Run, hasty: float) -> None:
-    peaks = {str(n): partial(Crowd(server.port, request).answers_a_second, seconds / 2, n) for n in (2, 8, 32)}
+def tenfold(work: str, ports: list[int], request: Callable[[], bytes], seconds: float, run: Run, hasty: float) -> None:
+    """Impatient clients have a server of their own, since it remembers them."""
+    peaks = {str(n): partial(Crowd(ports[0], request).answers_a_second, seconds / 2, n) for n in (2, 8, 32)}
     best, capacity = max(interleave(peaks, 1, warm_up=False).items(), key=lambda item: item[1])
-    patient, impatient = Crowd(server.port, request), Crowd(server.port, request, hasty)
+    patient, impatient = Crowd(ports[0], request), Crowd(ports[1], request, hasty)
     turns: dict[str, Callable[[], float]] = {
         "peak": peaks[best],
         "patient": partial(patient.answers_a_second, seconds, rate=10 * capacity),
@@ -166,8 +167,10 @@ def overload(run: Run) -> None:
         (run.scratch / "served" / name).symlink_to(path)
     os.sched_setaffinity(0, LOAD_CPU)
     idle_connections(onnx_models.mlp(run.scratch / "mlp.onnx"), post("/v1/models/mlp:predict", row))
-    with portent(run.scratch / "served", cpus=SERVER_CPU) as server:
-        tenfold("A wide MLP", server, partial(post, "/v1/models/wide:predict", row), 6, run, 1)
-        tenfold("ResNet-50 from JPEG", server, partial(post, "/v1/models/resnet:predict", photograph), 20, run, 1)
-        tenfold("SmolLM2-135M, 16 tokens", server, question, 24, run, 5)
+    start = partial(portent, run.scratch / "served", cpus=SERVER_CPU)
+    with start() as first, start() as second:
+        ports = [first.port, second.port]
+        tenfold("A wide MLP", ports, partial(post, "/v1/models/wide:predict", row), 6, run, 1)
+        tenfold("ResNet-50 from JPEG", ports, partial(post, "/v1/models/resnet:predict", photograph), 20, run, 1)
+        tenfold("SmolLM2-135M, 16 tokens", ports, question, 24, run, 5)
     os.sched_setaffinity(0, CPUS)

@@ -2,10 +2,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <future>
 #include <ranges>
 
 #include "catalog/catalog.h"
 #include "catalog/trial_load.h"
+#include "predict/onnx_engine.h"
 
 namespace portent {
 namespace {
@@ -121,6 +123,9 @@ Result<Pin> Catalog::Bring(const ModelName& name, const ModelFile& file, Version
     options.try_first = [&](const ModelFile& untried) {
       return options_.program.empty() ? Result<void>() : TryInChildProcess(options_.program, untried, limits(), stop);
     };
+    // The runtime gets ready while the child tries the file. If it can't, the load says why.
+    std::future<void> started;
+    if (file.kind == ModelKind::kTensor) started = std::async(std::launch::async, StartOnnxRuntime);
     if (stamp != version.tried) PORTENT_TRY(options.try_first(file));
     version.tried = stamp;
     if (need == Need::kChecked) {

@@ -223,6 +223,8 @@ Result<std::unique_ptr<Engine>> Load(const std::filesystem::path& file, const En
 
 }  // namespace
 
+void StartOnnxRuntime() { Environment(); }
+
 Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, const EngineOptions& options) {
   if (options.device != Device::kCpu && std::ranges::contains(Ort::GetAvailableProviders(), "CUDAExecutionProvider")) {
     auto engine = Load(file, options, /*on_gpu=*/true);

@@ -16,4 +16,7 @@ struct EngineOptions {
 
 Result<std::unique_ptr<Engine>> LoadOnnxEngine(const std::filesystem::path& file, const EngineOptions& options);
 
+// Registers its operators, which takes tens of milliseconds. The first load does this if nothing has.
+void StartOnnxRuntime();
+
 }  // namespace portent

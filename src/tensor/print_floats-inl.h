@@ -79,14 +79,39 @@ struct Spellings {
   HWY_ALIGN int64_t sizes[3][kCount];  // The first is zero for an unusual float.
 };
 
-HWY_INLINE void Spell(Words bits, Spellings& out, size_t at) {
-  const auto bytes = [](Words count) HWY_ATTR { return hn::ShiftLeft<3>(count); };
+// What one pass over the floats leaves for the next. Done in one, the chain of steps is too long to overlap with
+// others.
+struct Digits {
+  HWY_ALIGN int64_t first[Spellings::kCount];  // All nine, until they are spread.
+  HWY_ALIGN int64_t rest[Spellings::kCount];
+  HWY_ALIGN int64_t rest_size[Spellings::kCount];
+  HWY_ALIGN int64_t exponent[Spellings::kCount];
+  HWY_ALIGN int64_t unusual[Spellings::kCount];
+};
+
+HWY_INLINE void RoundToDigits(Words bits, Digits& out, size_t at) {
   const auto [digits, exponent, unusual] = ToDecimals(bits);
-  const Words first_digit = hn::ShiftRight<57>(Times(digits, 1'441'151'881));
-  const Words spread = SpreadEightDigits(digits - Times(first_digit, 100'000'000));
-  const Words first = first_digit | Word('0');
-  const Words rest = spread | Word(kEightZeros);
-  const Words rest_size = Word(8) - hn::ShiftRight<3>(hn::LeadingZeroCount(spread));
+  hn::Store(digits, kWords, out.first + at);
+  hn::Store(exponent, kWords, out.exponent + at);
+  hn::Store(hn::VecFromMask(kWords, unusual), kWords, out.unusual + at);
+}
+
+HWY_INLINE void Spread(Digits& digits, size_t at) {
+  const Words nine = hn::Load(kWords, digits.first + at);
+  const Words first = hn::ShiftRight<57>(Times(nine, 1'441'151'881));
+  const Words rest = SpreadEightDigits(nine - Times(first, 100'000'000));
+  hn::Store(first | Word('0'), kWords, digits.first + at);
+  hn::Store(rest | Word(kEightZeros), kWords, digits.rest + at);
+  hn::Store(Word(8) - hn::ShiftRight<3>(hn::LeadingZeroCount(rest)), kWords, digits.rest_size + at);
+}
+
+HWY_INLINE void Spell(const Digits& digits, Spellings& out, size_t at) {
+  const auto bytes = [](Words count) HWY_ATTR { return hn::ShiftLeft<3>(count); };
+  const Words first = hn::Load(kWords, digits.first + at);
+  const Words rest = hn::Load(kWords, digits.rest + at);
+  const Words rest_size = hn::Load(kWords, digits.rest_size + at);
+  const Words exponent = hn::Load(kWords, digits.exponent + at);
+  const Condition unusual = hn::MaskFromVec(hn::Load(kWords, digits.unusual + at));
 
   const Condition scientific = hn::Or(exponent < Word(-4), Word(6) < exponent);
   const Condition below_one = hn::AndNot(scientific, exponent < Word(0));
@@ -114,13 +139,16 @@ inline char* Print(std::span<const float> values, size_t width, char row_end, ch
   const hn::Rebind<int32_t, decltype(kWords)> narrow;
   const char between_rows[4] = {']', row_end, '['};
   size_t left_in_row = width;
+  Digits digits;
   Spellings spellings;
   while (!values.empty()) {
     const size_t count = std::min(values.size(), Spellings::kCount);
     for (size_t i = 0; i < count; i += kWordLanes) {
       const auto bits = hn::LoadN(hn::RebindToFloat<decltype(narrow)>(), &values[i], count - i);
-      Spell(hn::PromoteTo(kWords, hn::BitCast(narrow, bits)), spellings, i);
+      RoundToDigits(hn::PromoteTo(kWords, hn::BitCast(narrow, bits)), digits, i);
     }
+    for (size_t i = 0; i < count; i += kWordLanes) Spread(digits, i);
+    for (size_t i = 0; i < count; i += kWordLanes) Spell(digits, spellings, i);
     for (size_t i = 0; i < count; ++i) {
       if (spellings.sizes[0][i] == 0) [[unlikely]] {
         out = PrintWithLibrary(values[i], out);
