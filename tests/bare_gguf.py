@@ -1,21 +1,15 @@
 """GGUF files of zeros with a vocabulary of bytes, for what depends only on the header."""
 
-import math
-import struct
-
+import numpy as np
+from handmade import gguf_parts
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 VOCABULARY = [*bytes_to_unicode().values(), "aa", "<|end|>"]
-KINDS = {int: (4, "<I"), float: (6, "<f"), str: (8, None), list: (9, None)}
 
 
-def encode(value):
-    if isinstance(value, str):
-        return struct.pack("<Q", len(value.encode())) + value.encode()
-    if isinstance(value, list):
-        kind = 5 if isinstance(value[0], int) else KINDS[type(value[0])][0]  # libllama wants these signed.
-        return struct.pack("<IQ", kind, len(value)) + b"".join(map(encode, value))
-    return struct.pack(KINDS[type(value)][1], value)
+def signed(value):
+    """libllama wants the integers of a list signed."""
+    return list(np.int32(value)) if isinstance(value, list) and isinstance(value[0], int) else value
 
 
 def save(file, architecture, sizes, layers, tokenizer=None):
@@ -32,20 +26,15 @@ def save(file, architecture, sizes, layers, tokenizer=None):
     keys = {"general.architecture": architecture}
     keys |= {f"{architecture}.{key}": value for key, value in sizes.items()}
     keys |= {f"tokenizer.{key}": value for key, value in tokenizer.items()}
+    keys = {key: signed(value) for key, value in keys.items()}
     last_norm = "token_embd_norm" if architecture == "lfm2" else "output_norm"
     shapes = {"token_embd": (width, len(VOCABULARY)), last_norm: (width,)}
     common = {"attn_norm": (width,), "ffn_norm": (width,), "ffn_down": (32, width)}
     common |= {"ffn_gate": (width, 32), "ffn_up": (width, 32)}
     for index, layer in enumerate(layers):
         shapes |= {f"blk.{index}.{name}": shape for name, shape in (common | layer).items()}
-
-    header = b"GGUF" + struct.pack("<IQQ", 3, len(shapes), len(keys))
-    header += b"".join(encode(key) + encode(KINDS[type(value)][0]) + encode(value) for key, value in keys.items())
-    offset = 0
-    for name, shape in shapes.items():
-        header += encode(f"{name}.weight") + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, 0, offset)
-        offset += 4 * math.prod(shape)
-    file.write_bytes(header + bytes(-len(header) % 32 + offset))
+    weights = {f"{name}.weight": np.zeros(shape[::-1], np.float32) for name, shape in shapes.items()}
+    file.write_bytes(b"".join(gguf_parts(keys, weights)))
 
 
 def attention(width):

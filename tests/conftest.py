@@ -1,8 +1,12 @@
 import graphs
 import pytest
+from mock_hub import MockHub
+from model_site import Site
 from serving import serve
 
 from bench.processes import pulled
+
+pytest.register_assert_rewrite("crash_world", "field_cases", "wire_formats")
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +48,14 @@ def client(chat_folder):
 @pytest.fixture
 def start(client):
     return lambda **body: client.session("smollm", **body)
+
+
+@pytest.fixture
+def hub():
+    with MockHub() as hub:
+        yield hub
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)

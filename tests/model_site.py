@@ -58,8 +58,7 @@ class Site:
         if not response.ok:
             assert response.status_code == 400, response.text
             return {"state": "FAILED", "errorMessage": response.text}
-        eventually(lambda: "endTime" in self.api.get(f"jobs/{folder.name}").json())
-        return self.api.get(f"jobs/{folder.name}").json()
+        return self.api.wait_for_job(folder.name)
 
 
 @contextmanager

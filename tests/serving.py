@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections import defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 
 import requests
 from prometheus_client.parser import text_string_to_metric_families
@@ -29,6 +30,17 @@ def run(*arguments, input=b"", flags=(), status=0):
 
 def refusal(*arguments, **options):
     return run(*arguments, **options, status=1)
+
+
+def children(server):
+    """The ids of the processes that it has started."""
+    tasks = Path(f"/proc/{server.process.pid}/task")
+    return [int(pid) for file in tasks.glob("*/children") for pid in file.read_text().split()]
+
+
+def total(metrics, name, **labels):
+    """The sum of the samples of a series that have these labels. A series that has not appeared yet has none."""
+    return sum(value for have, value in metrics.get(f"portent_{name}", []) if labels.items() <= have.items())
 
 
 def events(response):
@@ -55,8 +67,7 @@ class Keys:
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def run(self, *arguments):
-        command = [PORTENT, "keys", *arguments, "--state", self.state]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return run("keys", *arguments, "--state", self.state)
 
     def add(self, role, project=None):
         (key,) = self.run("add", "--role", role, *(["--project", project] if project else [])).splitlines()
@@ -82,18 +93,9 @@ REFUSALS = {
 def certificate(folder):
     """The flags for a new self-signed certificate, and its file."""
     chain, key = folder / "chain.pem", folder / "key.pem"
-    command = [
-        ROOT / "build/env/build/bin/openssl",
-        "req",
-        "-x509",
-        "-newkey",
-        "rsa:2048",
-        "-noenc",
-        "-subj",
-        "/CN=test",
-    ]
-    command += ["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1", "-out", chain, "-keyout", key]
-    subprocess.run(command, capture_output=True, check=True)
+    command = [ROOT / "build/env/build/bin/openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc"]
+    command += ["-subj", "/CN=test", "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"]
+    subprocess.run([*command, "-out", chain, "-keyout", key], capture_output=True, check=True)
     return ["--tls-cert", chain, "--tls-key", key], str(chain)
 
 
@@ -144,6 +146,11 @@ class Project:
         eventually(lambda: self.client.get(path).json()["done"])
         return self.client.get(path).json()
 
+    def wait_for_job(self, name):
+        """The job, once it has ended in any way."""
+        eventually(lambda: "endTime" in self.get(f"jobs/{name}").json())
+        return self.get(f"jobs/{name}").json()
+
     def deploy(self, model, version, uri):
         """Creates a version, and its model if need be. Returns the finished operation."""
         self.post("models", {"name": model})
@@ -191,6 +198,9 @@ class Client:
             for sample in family.samples:
                 series[sample.name].append((sample.labels, sample.value))
         return dict(series)
+
+    def wait_for_log(self, words, times=1):
+        eventually(lambda: self.server.log.count(words) >= times)
 
     def cloud(self, model, body, api="v1"):
         return self.post(f"/{api}/projects/default/models/{model}:predict", body)

@@ -14,22 +14,10 @@ import numpy as np
 import pytest
 from batching import write_lines
 from handmade import language_model, tensor_model, text_model, times, write
-from mock_hub import MockHub
-from model_site import WAYS, Site, arrived, complete, predict, said, why_it_failed
+from model_site import WAYS, arrived, complete, predict, said, why_it_failed
 from serving import eventually
 
 from bench.processes import ROOT
-
-
-@pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
-
-
-@pytest.fixture
-def hub():
-    with MockHub() as hub:
-        yield hub
 
 
 def damage(content, seeded, reach=None):
@@ -146,8 +134,9 @@ def test_a_checkpoint_with_weights_that_are_not_numbers_is_converted_or_refused(
         for i, value in enumerate([np.nan, np.inf, 3e38]):
             values = np.full((len(content) - start) // 4, value, np.float32)
             hub.publish(f"org/m{i}", files | {"model.safetensors": content[:start] + values.tobytes()})
-            site.api.deploy(f"gguf{i}", "v", f"hf://org/m{i}")
+            done = site.api.deploy(f"gguf{i}", "v", f"hf://org/m{i}")
             use(client, f"gguf{i}")
+            assert "error" in done or complete(client, f"gguf{i}").status_code != 503, value
 
 
 def repeated_token():

@@ -1,3 +1,5 @@
+"""Cloud ML's online predictions."""
+
 import base64
 import json
 

@@ -12,8 +12,17 @@ import torch
 from huggingface_hub import snapshot_download
 from llama_reference import LlamaReference
 from safetensors.torch import load_file, save_file
-from tiny_llama import CHAT_TEMPLATE, TEXTS, convert, edit_json, pull_checkpoint, save_checkpoint, tiny_gguf
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
+from tiny_llama import (
+    CHAT_TEMPLATE,
+    TEXTS,
+    convert,
+    edit_json,
+    pull_checkpoint,
+    save_checkpoint,
+    tiny_gguf,
+    transformers_logits,
+)
+from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 IDS = np.random.default_rng(0).integers(0, 768, 96).tolist()
 WITH_CONTROL = "<|im_start|>user\nHello<note>there <|im_end|>\n"
@@ -25,12 +34,6 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 64,
 }
-
-
-def expected_logits(checkpoint, ids=IDS):
-    with torch.no_grad():
-        model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
-        return model(torch.tensor([ids])).logits[0].numpy()
 
 
 def relative_error(gguf, expected, ids=IDS):
@@ -76,7 +79,7 @@ VARIANTS = {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_logits_agree(tmp_path, variant):
     gguf = tiny_gguf(tmp_path / "tiny", **VARIANTS[variant])
-    assert relative_error(gguf, expected_logits(tmp_path / ".tiny.checkpoint")) < 1e-4
+    assert relative_error(gguf, transformers_logits(tmp_path / ".tiny.checkpoint", IDS)) < 1e-4
 
 
 @pytest.mark.parametrize("scaling", [None, LLAMA3_ROPE, {"type": "linear", "factor": 2.0}])
@@ -86,7 +89,7 @@ def test_the_older_spelling_of_rope_agrees(checkpoint, tmp_path, scaling):
         config.update(rope_theta=500, rope_scaling=scaling)
 
     edit_json(checkpoint / "config.json", respell)
-    assert relative_error(convert(checkpoint, tmp_path / "tiny"), expected_logits(checkpoint)) < 1e-4
+    assert relative_error(convert(checkpoint, tmp_path / "tiny"), transformers_logits(checkpoint, IDS)) < 1e-4
 
 
 def test_a_sliding_window_becomes_the_context_and_the_user_is_told(tmp_path):
@@ -94,7 +97,7 @@ def test_a_sliding_window_becomes_the_context_and_the_user_is_told(tmp_path):
     result, _ = pull_checkpoint(checkpoint, tmp_path / "tiny", "--quantize", "f32")
     assert f"the context is {len(IDS)} tokens" in result.stderr
     gguf = tmp_path / "tiny/model-f32.gguf"
-    assert relative_error(gguf, expected_logits(checkpoint)) < 1e-4
+    assert relative_error(gguf, transformers_logits(checkpoint, IDS)) < 1e-4
     with LlamaReference(gguf) as reference:
         assert reference.describe()["metadata"]["llama.context_length"] == str(len(IDS))
 
@@ -103,7 +106,7 @@ def test_each_type_is_smaller_than_the_last_and_stays_close(tmp_path):
     checkpoint = save_checkpoint(
         tmp_path / "checkpoint", hidden_size=256, intermediate_size=256, initializer_range=0.03
     )
-    expected = expected_logits(checkpoint)
+    expected = transformers_logits(checkpoint, IDS)
     limits = {"F32": 1e-4, "f16": 3e-3, "BF16": 0.02, "Q8_0": 0.04, "q6_k": 0.08}
     limits |= {"Q5_K_M": 0.15, "q5_0": 0.15, "q4_k_m": 0.25, "q4_0": 0.3}
     sizes = []
@@ -244,7 +247,7 @@ def test_smollm_logits_agree(smollm, tmp_path):
     checkpoint = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=SMOLLM_FILES))
     question = [{"role": "user", "content": "What is the capital of France?"}]
     ids = AutoTokenizer.from_pretrained(smollm).apply_chat_template(question, add_generation_prompt=True)["input_ids"]
-    expected = expected_logits(checkpoint, ids)
+    expected = transformers_logits(checkpoint, ids)
 
     unrounded = convert(checkpoint, tmp_path / "smollm")
     with LlamaReference(unrounded) as reference:

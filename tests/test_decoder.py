@@ -11,7 +11,7 @@ import pytest
 import torch
 import transformers
 from llama_reference import LlamaReference
-from tiny_llama import convert, save_checkpoint
+from tiny_llama import convert, save_checkpoint, transformers_logits
 
 from bench.processes import BIN
 
@@ -37,12 +37,6 @@ def our_logits(gguf, ids):
 
 def perplexity(logits, ids):
     return torch.nn.functional.cross_entropy(torch.tensor(logits[:-1]), torch.tensor(ids[1:])).exp().item()
-
-
-@torch.no_grad()
-def transformers_logits(checkpoint, ids):
-    model = transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
-    return model(torch.tensor([ids])).logits[0].numpy()
 
 
 def relative_error(actual, expected):

@@ -1,3 +1,5 @@
+"""The `:infer` route, with tensors as JSON, raw bytes and protobuf."""
+
 import base64
 
 import numpy as np

@@ -2,22 +2,15 @@
 
 import os
 import shutil
-from pathlib import Path
 
 import graphs
 import pytest
 from batching import Output, write_lines
 from handmade import language_model, tensor_model, text_model, times, write
-from model_site import WAYS, Site, arrived, complete, needs_a_cap, predict, why_it_failed
-from serving import eventually
+from model_site import WAYS, arrived, complete, needs_a_cap, predict, why_it_failed
+from serving import children, eventually
 
 from bench.processes import SANITIZED
-
-
-@pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
-
 
 ENDLESS_LOOP = tensor_model(f"""(float[n] x) => (float[n] y) <int64 steps = {{{graphs.FOREVER}}}, bool go = {{1}}> {{
     y = Loop<body = step(int64 i, bool more, float[n] sum) => (bool again, float[n] next) {{
@@ -75,10 +68,6 @@ def test_a_load_that_never_finishes_can_be_cancelled_and_lets_the_server_stop(si
         assert site.api.wait(operation)["error"]["code"] == 1
         shutil.copytree(site.root / "m", site.served / "other")
         eventually(lambda: children(client.server))
-
-
-def children(server):
-    return "".join(file.read_text() for file in Path(f"/proc/{server.process.pid}/task").glob("*/children")).split()
 
 
 def test_one_operator_that_never_finishes_costs_its_callers_only_their_deadline(site):

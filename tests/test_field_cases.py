@@ -5,12 +5,8 @@ imported. Cases that only HTTP or a command can carry are in test_field_cases_ht
 """
 
 import base64
-import ctypes
-import io
 import math
-import os
 import re
-import select
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -19,14 +15,27 @@ from pathlib import Path
 
 import graphs
 import numpy as np
-import onnx
 import pytest
 import wire_formats as formats
-from PIL import Image
-from serving import Client, eventually
-from wire_formats import DEEP_LISTS, DEEP_OBJECTS, NOT_UTF8, VERTEX, Refused
+from field_cases import (
+    MODELS,
+    ROW,
+    STALLING_WORD,
+    copy_half,
+    decoy_beside,
+    good_request,
+    never_opened,
+    refusal,
+    save_times,
+    serve_alone,
+    servers,  # noqa: F401
+    turned_jpegs,
+    two_language_versions,
+)
+from serving import eventually, total
+from wire_formats import DEEP_LISTS, DEEP_OBJECTS, NOT_UTF8, Refused
 
-from bench.processes import PORTENT, ROOT, Server
+from bench.processes import ROOT
 
 FORMATS = [
     formats.CloudMl,
@@ -75,119 +84,10 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize("kind", kinds)
 
 
-def echo(element, shape="n, 2"):
-    return f"({element}[{shape}] x) => ({element}[{shape}] y) {{ y = Identity(x) }}"
-
-
-def stalling(signature, steps):
-    """A graph that adds zero to `v`, as many times as `steps`."""
-    return f"""{signature} <bool go = {{1}}> {{ {steps}
-        y = Loop<body = step(int64 i, bool more, float[n, 2] before) => (bool again, float[n, 2] after)
-            <float zero = {{0}}> {{ again = Identity(more) after = Add(before, zero) }}>(steps, go, v) }}"""
-
-
-ROW = [[1, 2]]
-STALLING_WORD, STALLING_TOKEN = "forever", 5091
-# For each model: its graph, its input's datatype, and a request that it answers.
-MODELS = {
-    "floats": (echo("float"), "FP32", ROW),
-    "halves": (echo("float16"), "FP16", ROW),
-    "integers": (echo("int64"), "INT64", ROW),
-    "bytes": (echo("uint8"), "UINT8", ROW),
-    "strings": (echo("string", "n"), "BYTES", ["a"]),
-    "pixels": (echo("uint8", "n, h, w, 3"), "UINT8", [[[[1, 2, 3]]]]),
-    "any_shape": (echo("float", "n, m"), "FP32", ROW),
-    "row_sum": (graphs.GRAPHS["row_sum"], "FP32", ROW),
-    "over_zero": ("(float[n, 2] x) => (float[n, 2] y) <float zero = {0}> { y = Div(x, zero) }", "FP32", ROW),
-    "stalls": (
-        stalling(
-            "(float[n, 2] x) => (float[n, 2] y)",
-            "v = Identity(x) most = ReduceMax<keepdims = 0>(x) steps = Cast<to = 7>(most)",
-        ),
-        "FP32",
-        ROW,
-    ),
-    "stalls_on_text": (
-        stalling(
-            "(int64[n, t] input_ids, int64[n, t] attention_mask) => (float[n, 2] y)",
-            f"""word = Constant<value_int = {STALLING_TOKEN}>() long = Constant<value_int = {graphs.FOREVER}>()
-            is_word = Equal(input_ids, word) found = Cast<to = 7>(is_word) any = ReduceMax<keepdims = 0>(found)
-            steps = Mul(any, long) ends = Constant<value_ints = [0, 1]>() two = Gather<axis = 1>(input_ids, ends)
-            v = Cast<to = 1>(two)""",
-        ),
-        None,
-        ["a"],
-    ),
-    "iris": (None, "FP32", [[5.1, 3.5, 1.4, 0.2]]),
-    "minilm": (None, None, ["a"]),
-    "smollm": (None, None, "a"),
-}
-
-
-@contextmanager
-def serve_alone(site, *flags):
-    """Serves the one model in `site`/served, on Vertex AI's routes too, and lets jobs use `site`/files."""
-    folder, root = site / "served", site / "files"
-    root.mkdir(exist_ok=True)
-    command = [PORTENT, "serve", folder, "--port=0", "--allow-root", root, "--predict-timeout=600", *flags]
-    with Server(command, variables=VERTEX).wait_for_portent() as server:
-        client = Client(server)
-        client.folder, client.root = folder, root
-        yield client
-        assert server.stop() == 0, server.log
-
-
-@pytest.fixture(scope="module")
-def servers(request, tmp_path_factory):
-    """Gives the server of a model, which starts when it is first asked for."""
-
-    def place(model, folder):
-        if model in ("minilm", "smollm"):
-            folder.symlink_to(request.getfixturevalue(model))
-        elif model == "iris":
-            folder.mkdir()
-            shutil.copy(ROOT / "examples/iris.onnx", folder)
-        else:
-            graphs.save_model(folder, MODELS[model][0])
-        if model == "stalls_on_text":
-            shutil.copy(request.getfixturevalue("minilm") / "tokenizer.json", folder)
-            (folder / "portent.toml").write_text('[output]\npooling = "none"')
-
-    def server(model, *flags):
-        if (model, flags) not in started:
-            site = tmp_path_factory.mktemp(model)
-            (site / "served").mkdir()
-            place(model, site / "served" / model)
-            started[model, flags] = stack.enter_context(serve_alone(site, *flags))
-        return started[model, flags]
-
-    started = {}
-    with ExitStack() as stack:
-        yield server
-
-
 @pytest.fixture
-def to(kind, servers):
+def to(kind, servers):  # noqa: F811
     """Gives the format's adapter for a model."""
     return lambda model, *flags: kind(servers(model, *flags), model, "X" if model == "iris" else "x", MODELS[model][1])
-
-
-def good_request(wire):
-    if "prompts" in wire.carries:
-        return wire.ask("a", max_output_tokens=1)
-    return wire.ask(MODELS[wire.model][2])
-
-
-def refusal(wire, *arguments, status=400, **options):
-    """The message that a request is refused with. The server must then answer a good one."""
-    with pytest.raises(Refused) as refused:
-        wire.ask(*arguments, **options)
-    assert refused.value.status == status, refused.value
-    if isinstance(wire, formats.Job):
-        assert good_request(formats.CloudMl(wire.client, wire.model))
-    elif status == 400 and "served" in wire.carries:
-        assert good_request(wire)
-    return refused.value.message
 
 
 def bits(rows, dtype):
@@ -261,22 +161,6 @@ def test_a_zipmap_gives_a_label_and_a_map_for_each_row(to):
 @pytest.mark.parametrize("shape", [[-1, 4], [-1, -4], [2**32, 2**32], [2**62 + 1, 4]], ids=str)
 def test_an_impossible_shape_is_refused(to, shape):
     refusal(to("any_shape"), [[1, 2, 3, 4]], shape=shape)
-
-
-def turned_jpegs():
-    """An image with one red corner, and a file for each EXIF orientation that shows it when turned upright."""
-    upright = np.full((16, 32, 3), (0, 0, 255), np.uint8)
-    upright[:8, :16] = (255, 0, 0)
-    turned = upright.swapaxes(0, 1)
-    stored = [upright, upright[:, ::-1], upright[::-1, ::-1], upright[::-1]]
-    stored += [turned, turned[::-1], turned[::-1, ::-1], turned[:, ::-1]]
-    files = []
-    for orientation, pixels in enumerate(stored, 1):
-        exif, file = Image.Exif(), io.BytesIO()
-        exif[0x0112] = orientation
-        Image.fromarray(pixels).save(file, "JPEG", exif=exif, quality=95, subsampling=0)
-        files.append(file.getvalue())
-    return upright, files
 
 
 @carried_by("instances")
@@ -363,14 +247,9 @@ def test_a_long_prompt_is_cut_on_request_and_that_is_reported(to):
 @contextmanager
 def until(client, series, more=1, **labels):
     """Waits, after the block, until a metric has grown by `more`."""
-
-    def total():
-        samples = client.metrics().get(f"portent_{series}", [])
-        return sum(value for has, value in samples if has.items() >= labels.items())
-
-    expected = total() + more
+    expected = total(client.metrics(), series, **labels) + more
     yield
-    eventually(lambda: total() >= expected)
+    eventually(lambda: total(client.metrics(), series, **labels) >= expected)
 
 
 @contextmanager
@@ -447,21 +326,6 @@ def test_hanging_up_in_mid_answer_or_behind_one_frees_the_place(to):
     assert good_request(wire) == before
 
 
-@contextmanager
-def never_opened(folder):
-    """Fails if any process opens the folder, or a file in it, during the block."""
-    libc, in_open = ctypes.CDLL(None), 0x20
-    watcher = libc.inotify_init1(os.O_CLOEXEC)
-    with open(watcher, "rb", buffering=0) as opened:
-        assert libc.inotify_add_watch(watcher, bytes(folder), in_open) >= 0
-        yield
-        assert not select.select([opened], [], [], 0)[0]
-
-
-def decoy_beside(client):
-    return graphs.save_model(client.folder.parent / "decoy", echo("float"))
-
-
 @carried_by("named")
 def test_a_name_cannot_lead_out_of_the_served_folder(kind, to):
     model = "smollm" if "prompts" in kind.carries else "floats" if "tensors" in kind.carries else "minilm"
@@ -497,24 +361,6 @@ def traffic(kinds, ask):
     answers[:] = [answer for answer, _ in groupby(answers)]
 
 
-def logged(client, words):
-    eventually(lambda: words in client.server.log)
-
-
-def save_times(folder, factor):
-    """A model with external weights, whose answer tells which it is."""
-    graph = "(float[n, 2] x) => (float[n, 2] y) <float[2] factor = {0, 0}> { y = Mul(x, factor) }"
-    model = onnx.load(graphs.save(folder, "model", graph))
-    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32([factor] * 2), "factor"))
-    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
-    return folder
-
-
-def copy_half(source, target):
-    with source.open("rb") as whole:
-        target.write_bytes(whole.read(source.stat().st_size // 2))
-
-
 @carried_by("tensors", "served")
 def test_a_half_copied_version_waits_while_the_old_one_serves(kinds, tmp_path):
     save_times(tmp_path / "served/m/1", 1)
@@ -522,21 +368,10 @@ def test_a_half_copied_version_waits_while_the_old_one_serves(kinds, tmp_path):
     with serve_alone(tmp_path) as client, traffic(kinds, lambda kind: kind(client, "m").ask([[1, 1]])) as answers:
         shutil.copytree(source, target, ignore=shutil.ignore_patterns("weights"))
         copy_half(source / "weights", target / "weights")
-        logged(client, 'version "2" failed to load')
+        client.wait_for_log('version "2" failed to load')
         shutil.copy(source / "weights", target)
-        logged(client, 'version "1" unloaded')
+        client.wait_for_log('version "1" unloaded')
     assert answers == [[[1, 1]], [[2, 2]]]
-
-
-@contextmanager
-def two_language_versions(site, smollm):
-    """Gives the file of version 1, and the place of version 2's, which is removed afterwards since it is large."""
-    old, new = (site / f"served/m/{version}/model.gguf" for version in (1, 2))
-    for file in (old, new):
-        file.parent.mkdir(parents=True)
-    old.symlink_to(next(smollm.glob("*.gguf")))
-    yield old, new
-    new.unlink()
 
 
 @carried_by("prompts", "served")
@@ -547,7 +382,7 @@ def test_a_half_copied_language_model_waits_while_the_old_one_serves(kinds, tmp_
         traffic(kinds, lambda kind: forced(kind(client, "m"), "a", max_output_tokens=1)) as answers,
     ):
         copy_half(old, new)
-        logged(client, 'version "2" failed to load')
+        client.wait_for_log('version "2" failed to load')
         shutil.copy(old, new)
-        logged(client, 'version "2" loaded in')
+        client.wait_for_log('version "2" loaded in')
     assert answers == ["a"]

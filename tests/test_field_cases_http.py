@@ -10,8 +10,7 @@ import numpy as np
 import onnx
 import pytest
 import wire_formats as formats
-from serving import run
-from test_field_cases import (
+from field_cases import (
     ROW,
     copy_half,
     decoy_beside,
@@ -23,6 +22,7 @@ from test_field_cases import (
     turned_jpegs,
     two_language_versions,
 )
+from serving import run
 from wire_formats import DEEP_LISTS, DEEP_OBJECTS, VERTEX, dumps, receive, send
 
 from bench.processes import CPUS, portent

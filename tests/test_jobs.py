@@ -14,7 +14,7 @@ import graphs
 import jsonschema
 import pytest
 from batching import SLOW, Job, Output, slow_records, write_lines
-from serving import Client, eventually, serve
+from serving import Client, children, eventually, serve
 
 from bench.processes import CPUS, PORTENT, Server
 
@@ -60,11 +60,6 @@ def block(api):
     """Starts a job that never ends."""
     assert submit(api, "endless", SLOW, "endless.jsonl", batchSize="1").ok
     eventually(lambda: counts(api.get("jobs/endless").json()) == ("2", "0"))
-
-
-def children(server):
-    tasks = Path(f"/proc/{server.process.pid}/task")
-    return [int(pid) for file in tasks.glob("*/children") for pid in file.read_text().split()]
 
 
 @pytest.mark.parametrize("version", ["v1", "v1beta1"])

@@ -13,7 +13,7 @@ import graphs
 import pytest
 import requests
 from access_rules import declared_rules
-from serving import REFUSALS, Keys, certificate, events, eventually, serve
+from serving import REFUSALS, Keys, certificate, events, eventually, refusal, serve
 
 from bench.processes import PORTENT, Server
 
@@ -217,5 +217,4 @@ def test_https_carries_small_and_large_bodies_and_streams(tmp_path, smollm):
 def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
     (tmp_path / "other").mkdir()
     flags = [*certificate(tmp_path)[0][:2], *certificate(tmp_path / "other")[0][2:]]
-    result = subprocess.run([PORTENT, "serve", tmp_path, *flags], capture_output=True, text=True, timeout=60)
-    assert (result.returncode, "is not that certificate's private key" in result.stderr) == (1, True)
+    assert "is not that certificate's private key" in refusal("serve", tmp_path, *flags)

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 
+from serving import run
+
 from bench.onnx_models import sentiment
 from bench.processes import BIN, PORTENT
 
@@ -34,10 +36,7 @@ def test_chat_remembers_the_conversation_until_it_is_cleared(smollm, start):
     answers += [start().answer(messages=[first, {"role": "assistant", "content": answers[0]}, second])]
     answers += [start().answer(messages=[second])]
     typed = "My name is Ada.\r\n\nWhat is my name?\n/clear\nWhat is my name?\n"
-    result = subprocess.run(
-        [PORTENT, "chat", smollm, "--max-tokens=12"], input=typed, capture_output=True, text=True, check=True
-    )
-    assert result.stdout == "\n".join(answers) + "\n"
+    assert run("chat", smollm, "--max-tokens=12", input=typed.encode()) == "\n".join(answers) + "\n"
 
 
 def test_ctrl_c_stops_the_answer_and_not_the_chat(smollm):

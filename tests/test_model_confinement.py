@@ -11,20 +11,9 @@ import pytest
 from batching import Output
 from handmade import kept_at, language_model, times, write
 from mock_hub import MockHub
-from model_site import Site, arrived, predict, why_it_failed
+from model_site import arrived, predict, why_it_failed
 
 SECRET = np.float32(777)
-
-
-@pytest.fixture
-def site(tmp_path):
-    return Site(tmp_path)
-
-
-@pytest.fixture
-def hub():
-    with MockHub() as hub:
-        yield hub
 
 
 def multiplying_by(tensor, place):

@@ -2,14 +2,12 @@
 
 import shutil
 import sqlite3
-import subprocess
 
 import graphs
 import pytest
-from mock_hub import MockHub
-from serving import Client, eventually, serve
+from serving import Client, eventually, run, serve
 
-from bench.processes import PORTENT, portent
+from bench.processes import portent
 
 
 @pytest.fixture
@@ -178,11 +176,10 @@ def test_what_was_acknowledged_survives_kill_9(site):
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    with MockHub() as hub:
-        hub.publish("org/times", {"model.onnx": graphs.save_times(tmp_path / "published", 7).read_bytes()})
-        monkeypatch.setenv("HF_ENDPOINT", hub.url)
-        yield hub
+def hub(hub, monkeypatch, tmp_path):
+    hub.publish("org/times", {"model.onnx": graphs.save_times(tmp_path / "published", 7).read_bytes()})
+    monkeypatch.setenv("HF_ENDPOINT", hub.url)
+    return hub
 
 
 def test_a_download_can_be_cancelled_and_one_cut_off_by_stopping_resumes(hub, site):
@@ -217,5 +214,5 @@ def test_state_from_a_later_release_or_damaged_is_refused_untouched(site, tmp_pa
     sqlite3.connect(file).execute("PRAGMA user_version = 99").connection.close()
     for content, words in [(file.read_bytes(), "schema version 99"), (b"garbage" * 999, "not a database")]:
         file.write_bytes(content)
-        result = subprocess.run([PORTENT, "serve", *site, "--port=0"], capture_output=True, text=True, timeout=60)
-        assert (result.returncode, words in result.stderr, file.read_bytes()) == (1, True, content)
+        assert words in run("serve", *site, "--port=0", status=1)
+        assert file.read_bytes() == content

@@ -1,7 +1,6 @@
 """Real models, the layout of the served folder, and files that are broken."""
 
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import graphs
@@ -9,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from graphs import bare
-from serving import serve
+from serving import refusal, run, serve
 from skl2onnx import to_onnx
 from sklearn.datasets import load_wine
 from sklearn.ensemble import RandomForestClassifier
@@ -136,8 +135,7 @@ def test_a_model_that_is_too_new_is_explained_without_the_runtimes_source(tmp_pa
     model = onnx.load(ROOT / "examples/iris.onnx")
     model.ir_version = 99
     onnx.save(model, tmp_path / "new.onnx")
-    result = subprocess.run([PORTENT, "inspect", tmp_path / "new.onnx"], capture_output=True, text=True)
-    assert "new.onnx failed: Unsupported model IR version: 99" in result.stderr
+    assert "new.onnx failed: Unsupported model IR version: 99" in refusal("inspect", tmp_path / "new.onnx")
 
 
 def test_variables_stand_in_for_flags(zoo_folder):
@@ -147,14 +145,9 @@ def test_variables_stand_in_for_flags(zoo_folder):
 
 
 def test_a_port_in_use_and_a_missing_folder_are_explained(zoo, tmp_path):
-    for arguments, words in [
-        ([tmp_path, "--port", str(zoo.server.port)], "--port"),
-        ([tmp_path / "no", "--port=0"], "cannot read"),
-    ]:
-        result = subprocess.run([PORTENT, "serve", *arguments], capture_output=True, text=True, timeout=60)
-        assert (result.returncode, words in result.stderr) == (1, True), result.stderr
+    assert "--port" in refusal("serve", tmp_path, "--port", str(zoo.server.port))
+    assert "cannot read" in refusal("serve", tmp_path / "no", "--port=0")
 
 
 def test_inspect_shows_the_signature(zoo_folder):
-    result = subprocess.run([PORTENT, "inspect", zoo_folder / "image.onnx"], capture_output=True, text=True, check=True)
-    assert 'input "x": uint8[?, 2, 2, 3]' in result.stdout
+    assert 'input "x": uint8[?, 2, 2, 3]' in run("inspect", zoo_folder / "image.onnx")

@@ -3,11 +3,7 @@
 import json
 
 import graphs
-from serving import Keys, serve
-
-
-def total(metrics, name, **labels):
-    return sum(value for have, value in metrics[f"portent_{name}"] if labels.items() <= have.items())
+from serving import Keys, serve, total
 
 
 def test_predictions_are_counted_by_route_status_and_model(zoo_folder):

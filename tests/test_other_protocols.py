@@ -3,12 +3,11 @@
 import gzip
 import json
 import struct
-import subprocess
 import zlib
 
 import graphs
 import pytest
-from serving import Client, serve
+from serving import Client, refusal, serve
 
 from bench.processes import PORTENT, Server, free_port
 
@@ -168,7 +167,4 @@ def test_vertex_variables_set_the_port_the_model_and_the_routes(tmp_path, variab
 
 def test_vertex_storage_that_is_not_local_is_explained(monkeypatch, tmp_path):
     monkeypatch.setenv("AIP_STORAGE_URI", "gs://bucket/model")
-    result = subprocess.run(
-        [PORTENT, "serve", "--port=0", "--state", tmp_path], capture_output=True, text=True, timeout=60
-    )
-    assert (result.returncode, "only a local folder" in result.stderr) == (1, True)
+    assert "only a local folder" in refusal("serve", "--port=0", "--state", tmp_path)

@@ -6,17 +6,15 @@ import os
 import pty
 import random
 import ssl
-import subprocess
-import sys
 import termios
 import time
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from mock_hub import Handler, MockHub
+from serving import certificate, eventually
 
 REPO = "acme/widget"
 WEIGHTS = random.Random(0).randbytes(2_000_000)
@@ -26,10 +24,9 @@ RECORD = ".portent-pull.json"
 
 
 @pytest.fixture
-def hub():
-    with MockHub() as hub:
-        hub.publish(REPO, FILES | {"README.md": b"A widget."})
-        yield hub
+def hub(hub):
+    hub.publish(REPO, FILES | {"README.md": b"A widget."})
+    return hub
 
 
 def contents(folder):
@@ -55,10 +52,7 @@ def stalled_pull(hub, models):
     hub.faults["model.gguf"] = ["stall"]
     with hub.start_pull(REPO, models) as process:
         try:
-            deadline = time.monotonic() + 30
-            while not any(file.stat().st_size == HALF for file in models.rglob("model.gguf")):
-                assert time.monotonic() < deadline
-                time.sleep(0.01)
+            eventually(lambda: any(file.stat().st_size == HALF for file in models.rglob("model.gguf")))
             yield process
         finally:
             process.kill()
@@ -228,27 +222,14 @@ def test_a_proxy_is_used(hub, tmp_path):
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE"])
 def test_a_private_certificate_is_trusted_only_when_named(tmp_path, variable):
-    key, certificate, models = tmp_path / "key.pem", tmp_path / "certificate.pem", tmp_path / "models"
-    request = [
-        "req",
-        "-x509",
-        "-newkey",
-        "ed25519",
-        "-nodes",
-        "-subj",
-        "/CN=hub",
-        "-addext",
-        "subjectAltName=IP:127.0.0.1",
-    ]
-    subprocess.run(
-        [Path(sys.executable).with_name("openssl"), *request, "-keyout", key, "-out", certificate], check=True
-    )
+    (*_, key), chain = certificate(tmp_path)
+    models = tmp_path / "models"
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls.load_cert_chain(chain, key)
     with MockHub(tls) as hub:
         hub.publish(REPO, FILES)
         assert_refused(hub.pull(REPO, models), "SSL_CERT_FILE")
-        assert_pulled(hub.pull(REPO, models, **{variable: str(certificate)}), models)
+        assert_pulled(hub.pull(REPO, models, **{variable: chain}), models)
 
 
 @pytest.mark.parametrize("path", ["../../../../out.gguf", "{root}/out.gguf", "a/../../out.gguf", "\x1b[2J.gguf"])

@@ -20,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from bench.protocols import field
+from bench.protocols import field, varint
 
 ABC = """(float[n] a, bool[n] b, string[n, 1] c) => (float[n] x, bool[n] y, string[n, 1] z) {
     x = Identity(a) y = Identity(b) z = Identity(c) }"""
@@ -39,11 +39,6 @@ column = [
 LOGITS = "(float[n, 3] x) => (float[n, 3] y) { y = Identity(x) }"
 
 
-def varint(number):
-    number %= 2**64
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def example(**features):
     """A tf.Example, as TensorFlow serializes one."""
 
@@ -51,7 +46,7 @@ def example(**features):
         if values and isinstance(values[0], bytes):
             return field(1, b"".join(field(1, value) for value in values))
         if values and isinstance(values[0], int):
-            return field(3, field(1, b"".join(map(varint, values))))
+            return field(3, field(1, b"".join(varint(value % 2**64) for value in values)))
         return field(2, field(1, struct.pack(f"<{len(values)}f", *values)))
 
     entries = [field(1, field(1, name.encode()) + field(2, feature(values))) for name, values in features.items()]

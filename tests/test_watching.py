@@ -10,6 +10,7 @@ import graphs
 import numpy as np
 import onnx
 import pytest
+from handmade import times, write
 from serving import eventually, serve
 
 from bench.onnx_models import mlp
@@ -37,10 +38,6 @@ def traffic(client):
         answers += [caller.result() for caller in callers]
 
 
-def logged(client, words, times=1):
-    eventually(lambda: client.server.log.count(words) >= times)
-
-
 def in_memory(client):
     return {(labels["model"], labels["version"]) for labels, value in client.metrics()["portent_model_loaded"] if value}
 
@@ -51,31 +48,24 @@ def test_a_half_copied_version_waits_and_then_takes_over(tmp_path):
     with serve(tmp_path / "served") as client, traffic(client) as answers:
         (tmp_path / "served/m/2").mkdir()
         (tmp_path / "served/m/2/model.onnx").write_bytes(whole[: len(whole) // 2])
-        logged(client, 'version "2" failed to load')
+        client.wait_for_log('version "2" failed to load')
         assert client.project().predict("m") == 1
         (tmp_path / "served/m/2/model.onnx").write_bytes(whole)
-        logged(client, 'version "1" unloaded')
+        client.wait_for_log('version "1" unloaded')
     assert answers == [[1, 2]] * 2
-
-
-def save_with_external_weight(folder, factor):
-    model = onnx.load(graphs.save_times(folder, 0))
-    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.float32(factor), "factor"))
-    onnx.save(model, folder / "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
-    return folder
 
 
 def test_weights_that_are_missing_or_still_open_keep_a_version_back(tmp_path):
     graphs.save_times(tmp_path / "served/m/1", 1)
-    source = save_with_external_weight(tmp_path / "whole", 2)
+    source = write(tmp_path / "whole", times(2))
     with serve(tmp_path / "served") as client, traffic(client) as answers:
         shutil.copytree(source, tmp_path / "served/m/2", ignore=shutil.ignore_patterns("weights"))
-        logged(client, 'version "2" failed to load')
+        client.wait_for_log('version "2" failed to load')
         with (tmp_path / "served/m/2/weights").open("wb") as weights:
             weights.truncate(4)  # As a downloader does that sets the size first. It would load, and answer 0.
             time.sleep(1.5)
             weights.write((source / "weights").read_bytes())
-        logged(client, 'version "1" unloaded')
+        client.wait_for_log('version "1" unloaded')
     assert answers == [[1, 2]] * 2
 
 
@@ -83,12 +73,12 @@ def test_a_file_replaced_in_place_changes_the_answers_only_once_it_is_sound(tmp_
     file = graphs.save_times(tmp_path / "m", 1)
     with serve(tmp_path) as client, traffic(client) as answers:
         file.write_text("spoiled")
-        logged(client, "failed to load")
+        client.wait_for_log("failed to load")
         (status,) = client.get("/v1/models/m").json()["model_version_status"]
         assert (status["state"], "cut short" in status["status"]["error_message"]) == ("AVAILABLE", True)
         file.unlink()
         graphs.save_times(tmp_path / "m", 2)
-        logged(client, "unloaded")
+        client.wait_for_log("unloaded")
     assert answers == [[1, 2]] * 2
 
 
@@ -108,7 +98,7 @@ def test_removing_a_version_falls_back_and_removing_the_last_ends_the_model(tmp_
         eventually(lambda: in_memory(client) == {("m", "2")})
         with traffic(client) as answers:
             shutil.rmtree(tmp_path / "m/2")
-            logged(client, "has left the folder")
+            client.wait_for_log("has left the folder")
         assert answers == [[2, 1]] * 2
         shutil.rmtree(tmp_path / "m")
         eventually(lambda: client.cloud("m", {"instances": [1]}).status_code == 404)
@@ -117,7 +107,7 @@ def test_removing_a_version_falls_back_and_removing_the_last_ends_the_model(tmp_
 def test_the_default_folder_need_not_exist_at_start(tmp_path):
     with serve("", "--state", tmp_path) as client:
         graphs.save_times(tmp_path / "models/m", 3)
-        logged(client, "loaded in")
+        client.wait_for_log("loaded in")
         assert client.project().predict("m") == 3
 
 
@@ -127,10 +117,10 @@ def test_a_request_under_way_outlives_its_version(tmp_path):
         with client.begin("/v1/models/m:infer", {"input": graphs.FOREVER}):
             graphs.save_times(tmp_path / "m/2", 2)
             shutil.rmtree(tmp_path / "m/1")
-            logged(client, "has left the folder")
+            client.wait_for_log("has left the folder")
             assert client.project().predict("m") == 2
             assert "unloaded" not in client.server.log
-        logged(client, 'version "1" unloaded')
+        client.wait_for_log('version "1" unloaded')
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer holds on to freed memory")
@@ -165,7 +155,7 @@ def test_a_language_model_loads_on_first_use_and_unloads_when_idle(tmp_path, pla
         time.sleep(1)
         assert in_memory(client) == {("chat", "1")}
         client.delete(session.path)
-        logged(client, "unloaded")
+        client.wait_for_log("unloaded")
         assert client.session("chat").answer("The sea is") == first
 
 
@@ -188,12 +178,12 @@ def test_a_session_keeps_the_version_that_it_started_on(tmp_path, place):
         session.add("Mara kept bees.")
         before = session.answer(" She")
         place("chat/2")
-        logged(client, 'version "2" loaded in')
+        client.wait_for_log('version "2" loaded in')
         shutil.rmtree(tmp_path / "chat/1")
-        logged(client, "has left the folder")
+        client.wait_for_log("has left the folder")
         assert session.answer(" She") == before
         assert [(labels["version"], value) for labels, value in client.metrics()["portent_output_tokens_total"]] == [
             ("2", 0)
         ]
         client.delete(session.path)
-        logged(client, 'version "1" unloaded')
+        client.wait_for_log('version "1" unloaded')

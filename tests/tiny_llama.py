@@ -107,6 +107,12 @@ def save_checkpoint(folder, family="llama", tokenizer="smollm", seed=0, dtype=to
     return Path(folder)
 
 
+@torch.no_grad()
+def transformers_logits(checkpoint, ids):
+    model = transformers.AutoModelForCausalLM.from_pretrained(checkpoint, dtype=torch.float32)
+    return model(torch.tensor([ids])).logits[0].numpy()
+
+
 def edit_json(file, change):
     content = json.loads(file.read_text())
     change(content)

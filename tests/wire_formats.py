@@ -29,7 +29,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 from batching import Output, tf_record
-from serving import eventually
 
 from bench.processes import PORTENT
 
@@ -406,8 +405,7 @@ class Job(Batch):
         given |= {"outputPath": str(output)} | ({"truncate": True} if truncate else {})
         response = api.post("jobs", {"jobId": name, "predictionInput": given})
         assert response.ok, response.text
-        eventually(lambda: "endTime" in api.get(f"jobs/{name}").json())
-        if (job := api.get(f"jobs/{name}").json())["state"] != "SUCCEEDED":
+        if (job := api.wait_for_job(name))["state"] != "SUCCEEDED":
             assert "signal" not in job["errorMessage"]
             raise Refused(400, job["errorMessage"])
 

@@ -1,19 +1,15 @@
 """The cases of test_field_cases.py, on gRPC's methods. Its tests are imported, and run on the FORMATS below."""
 
-import importlib
 import json
-import subprocess
-import sys
 from functools import cache
 from types import SimpleNamespace
 
 import grpc
 import pytest
+from field_cases import decoy_beside, never_opened
+from stubs import generate
 from test_field_cases import *  # noqa: F403
-from test_field_cases import decoy_beside, never_opened
 from wire_formats import INSTANCES, REQUESTS, CloudMl, Format, Refused, dumps, loads, lone, planted, rows_of, shape_of
-
-from bench.processes import ROOT
 
 STATUSES = {"INVALID_ARGUMENT": 400, "NOT_FOUND": 404, "RESOURCE_EXHAUSTED": 429}
 INFERENCE, SESSIONS = "/inference.GRPCInferenceService/", "/portent.v1.OnDeviceModel/"
@@ -22,11 +18,9 @@ pb = SimpleNamespace()
 
 @pytest.fixture(scope="module", autouse=True)
 def messages(tmp_path_factory):
-    folder, names = tmp_path_factory.mktemp("messages"), ["http_body", "cloud_ml", "inference", "sessions"]
-    options = [f"-I{ROOT}/src/server/rpc/proto", f"--python_out={folder}", *(f"{name}.proto" for name in names)]
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *options], check=True)
-    sys.path.append(str(folder))
-    vars(pb).update({name: importlib.import_module(f"{name}_pb2") for name in names})
+    names = ["http_body", "cloud_ml", "inference", "sessions"]
+    generated = generate(tmp_path_factory.mktemp("messages"), *(f"{name}.proto" for name in names))
+    vars(pb).update({name: generated(f"{name}_pb2") for name in names})
 
 
 @cache

@@ -1,6 +1,5 @@
 """grpcio with generated stubs, and grpcurl, which knows only what reflection tells it."""
 
-import importlib
 import json
 import queue
 import signal
@@ -14,8 +13,7 @@ import pytest
 from access_rules import declared_rules
 from google.api import httpbody_pb2
 from serving import REFUSALS, Keys, eventually, serve
-
-from bench.processes import ROOT
+from stubs import generate
 
 # As the specification declares it, on Google's own HttpBody, and apart from the server's copy.
 SPECIFICATION = """
@@ -32,13 +30,7 @@ def generated(tmp_path_factory):
     """Imports a generated module by name."""
     folder = tmp_path_factory.mktemp("stubs")
     (folder / "prediction.proto").write_text(SPECIFICATION)
-    roots = [folder, ROOT / "src/server/rpc/proto", Path(httpbody_pb2.__file__).parents[2]]
-    options = [*(f"-I{root}" for root in roots), f"--python_out={folder}", f"--grpc_python_out={folder}"]
-    subprocess.run(
-        [sys.executable, "-m", "grpc_tools.protoc", *options, "prediction.proto", "sessions.proto"], check=True
-    )
-    sys.path.append(str(folder))
-    return importlib.import_module
+    return generate(folder, "prediction.proto", "sessions.proto", roots=[Path(httpbody_pb2.__file__).parents[2]])
 
 
 def channel(client):

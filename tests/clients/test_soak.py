@@ -14,8 +14,6 @@ import random
 import shutil
 import socket
 import struct
-import subprocess
-import sys
 import threading
 import time
 from collections import Counter
@@ -28,9 +26,10 @@ import numpy as np
 import pytest
 from PIL import Image
 from serving import eventually, serve
+from stubs import generate
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from bench.processes import ROOT, SANITIZED
+from bench.processes import SANITIZED
 
 WORDS = [f"w{i}" for i in range(20_000)]
 WEIGHTS = 250_000  # A megabyte, so that a version that is never freed shows.
@@ -41,11 +40,8 @@ PATIENCE = 120
 @pytest.fixture(scope="module")
 def sessions(tmp_path_factory):
     """The generated modules for sessions.proto."""
-    folder = tmp_path_factory.mktemp("stubs")
-    options = [f"-I{ROOT}/src/server/rpc/proto", f"--python_out={folder}", f"--grpc_python_out={folder}"]
-    subprocess.run([sys.executable, "-m", "grpc_tools.protoc", *options, "sessions.proto"], check=True)
-    sys.path.append(str(folder))
-    return __import__("sessions_pb2"), __import__("sessions_pb2_grpc")
+    generated = generate(tmp_path_factory.mktemp("stubs"), "sessions.proto")
+    return generated("sessions_pb2"), generated("sessions_pb2_grpc")
 
 
 def solo_answers(client, model, count):

@@ -10,6 +10,7 @@ import zlib
 import onnx
 from PIL import Image
 
+from bench import protocols
 from tests.batching import tf_record
 
 # In the order of sample_models.cc.
@@ -31,14 +32,9 @@ def b64(data):
     return base64.b64encode(data).decode()
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def field(number, *values):
     """A protobuf field that holds bytes, text or other fields."""
-    body = b"".join(map(spelled, values))
-    return varint(number << 3 | 2) + varint(len(body)) + body
+    return protocols.field(number, b"".join(map(spelled, values)))
 
 
 def image(kind, mode="RGB", orientation=6, **options):
