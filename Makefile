@@ -17,7 +17,7 @@ export UBSAN_OPTIONS ?= print_stacktrace=1
 export TSAN_OPTIONS ?= $(SYMBOLS):suppressions=$(CURDIR)/tests/sanitizers/threads.txt
 
 .PHONY: build serve package package-folder test test-clients test-cluster test-console test-programs crashes soak \
-        fuzz lint format bench configure clean
+        fuzz lint format bench release configure clean
 
 build: configure
 	@$(TOOLS)/cmake --build --preset $(PRESET) --parallel $(JOBS)
@@ -25,10 +25,13 @@ build: configure
 serve: build
 	@exec scripts/serve_starters.sh $(BIN)/portent
 
-package: build env-package
+package: release env-package
 	@build/env/package/bin/python scripts/package.py
 
-package-folder: build env-package
+release:
+	@$(MAKE) --no-print-directory build PRESET=release
+
+package-folder: release env-package
 	@build/env/package/bin/python scripts/package.py --folder-only
 
 test: test-programs env-check

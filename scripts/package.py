@@ -35,7 +35,7 @@ class Package:
     name: str
     version: str
     license: str
-    license_texts: Path
+    license_texts: list[Path]
     # Each installed file, and the same as it was published. Installing writes this machine's paths into some.
     libraries: dict[Path, Path]
 
@@ -45,7 +45,8 @@ def installed_packages() -> Iterator[Package]:
         for record in (json.loads(file.read_text()) for file in prefix.glob("conda-meta/*.json")):
             unpacked = Path(record["extracted_package_dir"])
             libraries = {prefix / file: unpacked / file for file in record["files"] if file.startswith("lib/")}
-            yield Package(record["name"], record["version"], record["license"], unpacked / "info/licenses", libraries)
+            texts = [path for path in (unpacked / "info/licenses", unpacked / "share/licenses") if path.exists()]
+            yield Package(record["name"], record["version"], record["license"], texts, libraries)
 
 
 def use_openblas(library: Path) -> None:
@@ -78,10 +79,11 @@ def gather_libraries(programs: list[Path], into: Path, installed: list[Package])
 def write_licenses(packages: set[Package], into: Path) -> None:
     into.mkdir(parents=True)
     lines = sorted(f"{package.name} {package.version}: {package.license}\n" for package in packages)
+    lines.append("\nEach licence that has no text here is at https://spdx.org/licenses/ under the name above.\n")
     (into / "INDEX").write_text("".join(lines))
     for package in packages:
-        if package.license_texts.exists():
-            shutil.copytree(package.license_texts, into / package.name)
+        for texts in package.license_texts:
+            shutil.copytree(texts, into / package.name, dirs_exist_ok=True)
 
 
 def make_folder() -> None:

@@ -56,6 +56,7 @@ def test_the_version_is_the_projects(run):
         ("sevre", 2, 'there is no command "sevre"; did you mean "serve"?'),
         ("keys lsit", 2, 'did you mean "list"?'),
         ("serve --prot=1", 2, 'there is no flag "--prot"; did you mean "--port"?'),
+        ("serve --max-queued=nan", 2, "must be a number"),
         ("inspect", 2, "See `portent inspect --help`"),
         ("inspect irsi", 1, 'did you mean "iris"?'),
         ("predict IRIS", 1, 'did you mean "iris"?'),
@@ -95,6 +96,13 @@ def test_inspect_prints_what_the_server_answers(run):
         assert len(client.predict("iris", json.loads(printed["example"])["instances"])) == 1
 
 
+@pytest.mark.parametrize("given", ["shop/v3", "shop/v3/model.onnx", "shop"])
+def test_inspect_names_a_model_after_its_folder_and_not_its_version(run, tmp_path, given):
+    (tmp_path / "shop/v3").mkdir(parents=True)
+    shutil.copy(IRIS, tmp_path / "shop/v3/model.onnx")
+    assert "/v1/models/shop:predict" in run("inspect", given).stdout
+
+
 def test_keys_as_json(run):
     assert json.loads(run("keys", "list", "--json").stdout) == []
     added = json.loads(run("keys", "add", "--role=editor", "--project=p", "--json").stdout)
@@ -104,9 +112,11 @@ def test_keys_as_json(run):
     assert listed["revoked"] >= listed["created"]
 
 
-def test_pull_and_chat_as_json(run, smollm):
-    pulled = run("pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--as=smollm", "--into", smollm.parent, "--json")
-    assert json.loads(pulled.stdout) == {"name": "smollm", "folder": str(smollm)}
+def test_pull_and_chat_as_json(run, smollm, tmp_path):
+    (tmp_path / "models").symlink_to(smollm.parent)
+    state = {"PORTENT_STATE": str(tmp_path)}
+    pulled = run("pull", "HuggingFaceTB/SmolLM2-135M-Instruct", "--as=smollm", "--json", variables=state)
+    assert json.loads(pulled.stdout) == {"name": "smollm", "folder": str(tmp_path / "models/smollm")}
     plain, lines = (run("chat", smollm, "--max-tokens=3", *flag, input="Hello.\n").stdout for flag in ([], ["--json"]))
     answer = json.loads(lines)
     assert (answer["text"] + "\n", answer["finish_reason"], answer["output_tokens"]) == (plain, "length", 3)

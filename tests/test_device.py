@@ -81,7 +81,7 @@ def test_a_required_gpu_that_cannot_be_had(tiny, variables, result, words):
 
 
 def test_without_a_gpu_auto_takes_the_cpu(tiny):
-    assert "decoder: Portent's" in run("inspect", tiny, **NO_GPU).stdout
+    assert "decoder: Portent's" in run("inspect", tiny, GGML_BACKEND_PATH="", **NO_GPU).stdout
 
 
 @pytest.mark.skipif(LAVAPIPE is None, reason="needs Mesa's software Vulkan driver (mesa-vulkan-drivers)")

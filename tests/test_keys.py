@@ -13,7 +13,7 @@ import graphs
 import pytest
 import requests
 from access_rules import declared_rules
-from serving import REFUSALS, Keys, certificate, events, eventually, refusal, serve
+from serving import REFUSALS, Client, Keys, certificate, events, eventually, refusal, serve
 
 from bench.processes import PORTENT, Server
 
@@ -218,3 +218,17 @@ def test_a_key_that_is_not_the_certificates_is_named(tmp_path):
     (tmp_path / "other").mkdir()
     flags = [*certificate(tmp_path)[0][:2], *certificate(tmp_path / "other")[0][2:]]
     assert "is not that certificate's private key" in refusal("serve", tmp_path, *flags)
+
+
+def test_a_key_finds_only_its_own_prompts_in_the_cache(keys, chat_folder):
+    body = {"model": "smollm", "prompt": "The number on the safe is 7351, and nobody knows.", "max_tokens": 1}
+    first, second = keys.add("viewer"), keys.add("viewer")
+    with serve(chat_folder, "--state", keys.state) as anyone:
+
+        def cached(key):
+            reply = Client(anyone.server, key).post("/v1/completions", body).json()
+            return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+        session = Client(anyone.server, first).session("smollm")
+        session.answer(body["prompt"], 1)
+        assert [cached(key) > 0 for key in (second, second, first)] == [False, True, True]

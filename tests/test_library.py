@@ -1,9 +1,11 @@
 """The public C++ API, and the two programs that are written against it."""
 
 import os
+import pty
 import signal
 import subprocess
 
+import pytest
 from serving import run
 
 from bench.onnx_models import sentiment
@@ -39,12 +41,17 @@ def test_chat_remembers_the_conversation_until_it_is_cleared(smollm, start):
     assert run("chat", smollm, "--max-tokens=12", input=typed.encode()) == "\n".join(answers) + "\n"
 
 
-def test_ctrl_c_stops_the_answer_and_not_the_chat(smollm):
-    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+@pytest.mark.parametrize("on_terminal", [True, False])
+def test_ctrl_c_stops_the_answer_on_a_terminal_and_the_chat_in_a_pipe(smollm, on_terminal):
+    typed, read = pty.openpty() if on_terminal else os.pipe()[::-1]
+    pipes = {"stdin": read, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen([PORTENT, "chat", smollm, "--max-tokens=400"], bufsize=0, **pipes) as chat:
-        chat.stdin.write(b"Write a very long story about a dragon.\n")
+        os.write(typed, b"Write a very long story about a dragon.\n")
         chat.stdout.read(1)
         chat.send_signal(signal.SIGINT)
-        assert chat.stderr.readline() == b"[stopped]\n"
-        output, _ = chat.communicate(b"/clear\nWhat is the capital of France?\n", timeout=600)
-    assert (chat.returncode, b"Paris" in output) == (0, True)
+        assert (b"> [stopped]\n" in iter(chat.stderr.readline, b"")) == on_terminal
+        os.write(typed, b"/clear\nWhat is the capital of France?\n\x04")
+        output, _ = chat.communicate(timeout=600)
+    os.close(typed)
+    os.close(read)
+    assert (chat.returncode, b"Paris" in output) == ((0, True) if on_terminal else (-signal.SIGINT, False))

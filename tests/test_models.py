@@ -7,6 +7,7 @@ import graphs
 import numpy as np
 import onnx
 import pytest
+import requests
 from graphs import bare
 from serving import refusal, run, serve
 from skl2onnx import to_onnx
@@ -129,6 +130,7 @@ def test_tritons_folders_and_ollamas_names_serve(tmp_path):
         assert len(client.predict("iris:small", [[1, 2, 3, 4]])) == 1
         assert client.get("/v1/models/iris:small").json()["model_version_status"][0]["version"] == "3"
         assert client.get("/v1/models/iris:small:predict").status_code == 405
+        assert requests.options(f"{client.server.url}/v1/models/iris:small", timeout=60).status_code == 204
 
 
 def test_a_model_that_is_too_new_is_explained_without_the_runtimes_source(tmp_path):

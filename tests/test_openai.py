@@ -99,6 +99,7 @@ def test_structured_output_parses_into_a_pydantic_model(api):
         ({"n": 2}, "n must be 1"),
         ({"presence_penalty": 0.5}, "presence_penalty is not supported"),
         ({"logprobs": True}, "logprobs"),
+        ({"messages": [{"role": "user", "content": "Hi", "name": "世界"}]}, "name is not supported"),
         ({"logit_bias": {"1": 5}}, "logit_bias"),
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "a"}}]}]}, "only kind"),

@@ -18,7 +18,7 @@ Clock::duration Memory(Clock::duration patience) {
 
 void Admission::Leave::operator()(Admission* admission) const {
   if (!served && stop.stop_requested()) {
-    admission->NoteGivingUp(entered, Clock::now());
+    if (was_queued) admission->NoteGivingUp(entered, Clock::now());
   } else if (admission->losses_ > 0 || admission->room_ < admission->most_) {
     admission->NoteService(served.value_or(Clock::now()) - entered);
   }
@@ -26,7 +26,8 @@ void Admission::Leave::operator()(Admission* admission) const {
 }
 
 Admission::Ticket Admission::Enter(std::stop_token stop, Clock::time_point now) {
-  if (const size_t ahead = count_++; ahead >= room_) {
+  const size_t ahead = count_++;
+  if (ahead >= room_) {
     const std::lock_guard lock(mutex_);
     if (now >= forget_at_) room_ = most_;
     if (ahead >= room_) {
@@ -34,7 +35,7 @@ Admission::Ticket Admission::Enter(std::stop_token stop, Clock::time_point now) 
       return nullptr;
     }
   }
-  return {this, Leave{now, std::move(stop)}};
+  return {this, Leave{now, std::move(stop), ahead >= fewest_}};
 }
 
 void Admission::MarkServed(Ticket& ticket) {
@@ -55,11 +56,12 @@ void Admission::NoteGivingUp(Clock::time_point entered, Clock::time_point left) 
   room_ = fewest_;
 }
 
-// The room can double before its effect is seen, so waits are aimed at a third of the patience.
+// The room can double before its effect is seen, so waits are aimed at a third of the patience. A caller
+// who outwaits the patience shows that it is not everyone's.
 void Admission::NoteService(Clock::duration waited) {
   const std::lock_guard lock(mutex_);
   losses_ = std::max(losses_ - 1, 0);
-  if (room_ < most_) room_ = waited < patience_ / 3 ? room_ + 1 : std::max(room_ - 1, fewest_);
+  if (room_ < most_) room_ = waited < patience_ / 3 || waited > patience_ ? room_ + 1 : std::max(room_ - 1, fewest_);
 }
 
 }  // namespace portent

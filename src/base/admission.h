@@ -16,6 +16,7 @@ class Admission {
   struct Leave {
     Clock::time_point entered;
     std::stop_token stop;
+    bool was_queued = false;  // Behind more than may always wait. If not, a shorter queue would not have helped.
     std::optional<Clock::time_point> served{};
 
     void operator()(Admission* admission) const;
@@ -33,6 +34,9 @@ class Admission {
   static void MarkServed(Ticket& ticket);
 
   [[nodiscard]] size_t count() const { return count_; }
+
+  // For a refusal's message, if the queue is shorter than usual.
+  [[nodiscard]] const char* Remark() const { return room_ < most_ ? ", and others have given up waiting" : ""; }
 
   // What a Ticket reports when it goes.
   void NoteGivingUp(Clock::time_point entered, Clock::time_point left);

@@ -42,6 +42,8 @@ TEST_F(AdmissionTest, TheRoomFollowsTheWaitsOnceMostCallersGiveUp) {
   EXPECT_EQ(Room(), 7);
   admission.NoteService(500ms);
   EXPECT_EQ(Room(), 6);
+  admission.NoteService(2s);
+  EXPECT_EQ(Room(), 7);
   EXPECT_EQ(admission.count(), 0);
 }
 
@@ -58,17 +60,22 @@ TEST_F(AdmissionTest, NobodyIsRefusedBecauseOfAMinorityOrOfAClientThatDied) {
   EXPECT_EQ(Room(), 100);
 }
 
-TEST_F(AdmissionTest, ToStopAStreamIsNotToGiveUp) {
-  for (const bool streams : {true, false}) {
+TEST_F(AdmissionTest, OnlyThoseWhoLeaveAQueueUnservedGiveUp) {
+  const auto room_after_hang_ups = [&](size_t ahead, bool streams) {
     admission.NoteGivingUp(now - 1h, now - 1min);
+    std::vector<Admission::Ticket> others(ahead);
+    for (Admission::Ticket& other : others) other = admission.Enter({}, now);
     for (int caller = 0; caller < 20; ++caller) {
       std::stop_source hang_up;
       Admission::Ticket ticket = admission.Enter(hang_up.get_token(), now - 1s);
-      if (streams) Admission::MarkServed(ticket);
+      if (ticket && streams) Admission::MarkServed(ticket);
       hang_up.request_stop();
     }
-    EXPECT_EQ(Room(), streams ? 100 : 2);
-  }
+    return Room() + ahead;
+  };
+  EXPECT_EQ(room_after_hang_ups(0, /*streams=*/false), 100);
+  EXPECT_EQ(room_after_hang_ups(2, /*streams=*/true), 100);
+  EXPECT_EQ(room_after_hang_ups(2, /*streams=*/false), 2);
 }
 
 }  // namespace

@@ -75,8 +75,8 @@ Result<void> TakeTurn(OnDeviceModel& model, InputOptions& chat, std::string ques
 Result<void> Chat(OnDeviceModel model, InputOptions chat, bool as_json) {
   struct sigaction on_interrupt{};  // With no SA_RESTART, so that it also abandons the line being typed.
   on_interrupt.sa_handler = [](int /*signal*/) { interrupted = true; };
-  sigaction(SIGINT, &on_interrupt, nullptr);
   const bool terminal = isatty(STDIN_FILENO) != 0;
+  if (terminal) sigaction(SIGINT, &on_interrupt, nullptr);
   if (terminal) std::cerr << "Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D leaves.\n";
 
   const std::vector<Message> opening = chat.messages;

@@ -4,6 +4,7 @@
 #include <boost/url/encode.hpp>
 #include <boost/url/rfc/unreserved_chars.hpp>
 
+#include "base/numbers.h"
 #include "catalog/trial_load.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
@@ -13,12 +14,20 @@
 namespace portent {
 namespace {
 
-// For a server with the default flags, whose folder holds the model.
+// The name in a folder that holds the model, where a folder such as 3 or v3 is taken for a version.
+std::filesystem::path ServedName(const std::filesystem::path& given) {
+  std::error_code absent;
+  const bool is_file = is_regular_file(given, absent);
+  const std::filesystem::path path = is_file ? absolute(given, absent).parent_path() : canonical(given, absent);
+  if (absent) return given;
+  const std::string folder = path.filename();
+  if (ParseNumber<size_t>(folder.substr(folder.starts_with('v') ? 1 : 0))) return path.parent_path().filename();
+  return is_file ? given.stem() : path.filename();
+}
+
+// For a server with the default flags.
 std::string RequestToPaste(const std::filesystem::path& given, const Model& model) {
-  std::error_code unreadable;
-  const std::filesystem::path name = is_regular_file(given, unreadable) ? given.stem()
-                                     : is_directory(given, unreadable)  ? canonical(given, unreadable).filename()
-                                                                        : given;
+  const std::filesystem::path name = ServedName(given);
   const auto post = [](const std::string& path, const std::string& body) {
     return fmt::format("curl localhost:8080{} -d '{}'", path, boost::replace_all_copy(body, "'", R"('\'')"));
   };

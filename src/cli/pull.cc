@@ -49,10 +49,12 @@ Result<std::filesystem::path> PullWithDisplay(const PullRequest& request) {
 
 Command DefinePull(CLI::App& app) {
   auto request = std::make_shared<PullRequest>();
-  request->into = ModelsFolder(DefaultStateFolder());
+  auto state = std::make_shared<std::filesystem::path>(DefaultStateFolder());
   app.add_option("repository", request->repository, "The model on Hugging Face")->type_name("ORG/REPO")->required();
   app.add_option("--as", request->name, "The name to serve it under; the repository's by default")->type_name("NAME");
-  app.add_option("--into", request->into, "The folder of models")->type_name("DIR")->capture_default_str();
+  app.add_option("--into", request->into, "The folder of models; by default, the one in the state folder")
+      ->type_name("DIR");
+  AddStateFlag(app, *state);
   app.add_option("--file", request->file, "Which of the repository's models to take")->type_name("F");
   app.add_option("--quantize", request->quantize, "Which type of GGUF to take, or to convert to, such as q4_k_m")
       ->type_name("TYPE");
@@ -60,7 +62,8 @@ Command DefinePull(CLI::App& app) {
   AddExamples(app,
               {"pull Xenova/all-MiniLM-L6-v2 --as minilm", "pull HuggingFaceTB/SmolLM2-135M-Instruct --quantize q4_0"},
               "Reads HF_TOKEN and HF_ENDPOINT. Prints the model's folder.");
-  return [request, json]() -> Result<void> {
+  return [request, state, json]() -> Result<void> {
+    if (request->into.empty()) request->into = ModelsFolder(*state);
     const std::filesystem::path folder = PORTENT_TRY(PullWithDisplay(*request));
     fmt::println("{}", json->empty() ? folder.string() : Dump({{"name", folder.filename()}, {"folder", folder}}));
     return {};

@@ -155,6 +155,9 @@ void AddLimitFlags(CLI::App& app, Limits& limits) {
     };
     WithVariable(app.add_option_function<double>(name, set, description))
         ->check(CLI::Range(0.001, most).description(""))
+        ->check([](const std::string& text) {
+          return std::isnan(std::strtod(text.c_str(), nullptr)) ? "must be a number" : "";
+        })
         ->type_name("N")
         ->default_str(std::to_string(Count(limit) / Count(unit)))
         ->group("Limits");

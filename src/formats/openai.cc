@@ -21,7 +21,7 @@ template <class Record>
 Result<void> Off(FieldValue in, Record& /*record*/) {
   std::string text;
   PORTENT_TRY(ReadJsonText(in, text));
-  std::erase_if(text, [](char character) { return character <= ' '; });
+  if (!text.starts_with('"')) std::erase_if(text, [](unsigned char character) { return character <= ' '; });
   for (const std::string_view nothing : {"0", "0.0", "false", R"("none")", R"("")", "[]", "{}"}) {
     if (text == nothing) return {};
   }

@@ -54,7 +54,7 @@ void BatchLoop::Run(const std::stop_token& stop) {
       arrived.swap(arrived_);
     }
     for (Running& running : arrived) {
-      running.unread = running.job->tokens.size() - cache_.Longest(Reusable(*running.job));
+      running.unread = running.job->tokens.size() - cache_.Longest(Reusable(*running.job), running.job->owner);
     }
     running_.splice(running_.end(), arrived);
 
@@ -104,13 +104,15 @@ BatchLoop::Step BatchLoop::Plan() {
 
 bool BatchLoop::Start(Running& running) {
   const auto tokens = Reusable(*running.job);
-  const size_t cached = cache_.Longest(tokens);
+  const std::string& owner = running.job->owner;
+  const size_t cached = cache_.Longest(tokens, owner);
   const auto is_reading_the_same = [&](const Running& other) {
-    return other.sequence && !other.paused && CommonPrefix(other.job->tokens, tokens) >= cached + kWorthWaitingFor;
+    return other.sequence && !other.paused && other.job->owner == owner &&
+           CommonPrefix(other.job->tokens, tokens) >= cached + kWorthWaitingFor;
   };
   if (std::ranges::any_of(running_, is_reading_the_same)) return false;
-  running.sequence = cache_.Lease(tokens);
-  if (!running.sequence && DropPausedCache()) running.sequence = cache_.Lease(tokens);
+  running.sequence = cache_.Lease(tokens, owner);
+  if (!running.sequence && DropPausedCache()) running.sequence = cache_.Lease(tokens, owner);
   if (!running.sequence) return false;
   running.unread = running.job->tokens.size() - cache_.Length(*running.sequence);
   if (!std::exchange(running.started, true)) running.job->reused_length = cache_.Length(*running.sequence);

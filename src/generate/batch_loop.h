@@ -31,6 +31,7 @@ class Job {
   virtual void Finish(Result<void> outcome) = 0;
 
   std::vector<Token> tokens;  // The whole sequence: at least one token, and no more than the context size.
+  std::string owner;          // Jobs share what they have read only with others of the same owner.
   bool generates = false;
   bool speculates = false;
   size_t reused_length = 0;  // Set by the loop: how many tokens came from the cache at the start.

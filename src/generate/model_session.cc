@@ -75,7 +75,7 @@ class ModelSession::ValueCall final : public Call {
   Steps steps_;
 };
 
-ModelSession::ModelSession(LanguageModel& model) : model_(model) {}
+ModelSession::ModelSession(LanguageModel& model, std::string_view owner) : model_(model), owner_(owner) {}
 ModelSession::~ModelSession() = default;
 
 Result<void> ModelSession::AddContext(InputOptions input, Patience patience, Done<uint32_t> done) {
@@ -107,7 +107,7 @@ Result<void> ModelSession::CountTokens(InputOptions input, Patience patience, Do
 Result<void> ModelSession::Clone(Patience patience, Done<std::shared_ptr<ModelSession>> done) {
   using Cloning = ValueCall<std::shared_ptr<ModelSession>>;
   constexpr Cloning::Steps kSteps{[](Cloning& call) -> Result<void> {
-    call.value = std::make_shared<ModelSession>(call.model);
+    call.value = std::make_shared<ModelSession>(call.model, call.owner);
     call.value->history_ = call.history;
     return {};
   }};
@@ -147,10 +147,11 @@ Result<void> ModelSession::Enqueue(std::shared_ptr<Call> call) {
   PORTENT_TRY(CheckOptions(call->input, limits));
   call->ticket = model_.admission_.Enter(call->patience.stop, Clock::now());
   if (!call->ticket) {
-    return Fail(Code::kBusy, "{} calls are already under way on this model; try again shortly",
-                model_.calls_under_way());
+    return Fail(Code::kBusy, "{} calls are already under way on this model{}; try again shortly",
+                model_.calls_under_way(), model_.admission_.Remark());
   }
   ++model_.calls_ever_;
+  call->owner = owner_;
   const std::lock_guard lock(mutex_);
   if (std::exchange(busy_, true)) {
     call->on_stop_while_waiting.emplace(call->patience.stop, [this] {
@@ -200,8 +201,8 @@ void ModelSession::Begin(std::shared_ptr<Call> call) {
   });
 }
 
-std::shared_ptr<ModelSession> ModelHandle::StartSession() {
-  auto session = std::make_shared<ModelSession>(*model_);
+std::shared_ptr<ModelSession> ModelHandle::StartSession(std::string_view owner) {
+  auto session = std::make_shared<ModelSession>(*model_, owner);
   if (const auto previous = latest_.exchange(session).lock()) previous->Close();
   return session;
 }

@@ -30,7 +30,8 @@ class ModelSession : public std::enable_shared_from_this<ModelSession> {
     bool streams = true;  // The caller sees each chunk as it comes.
   };
 
-  explicit ModelSession(LanguageModel& model);
+  // Sessions of one `owner` share cached prefixes.
+  explicit ModelSession(LanguageModel& model, std::string_view owner = "");
   ~ModelSession();
 
   // Adds to the context, all or nothing, and reports how many tokens that was.
@@ -64,6 +65,7 @@ class ModelSession : public std::enable_shared_from_this<ModelSession> {
   void DropCancelled();
 
   LanguageModel& model_;
+  const std::string owner_;
   std::atomic<bool> closed_ = false;
   Tokens history_;  // Only the call under way touches it.
 
@@ -79,7 +81,7 @@ class ModelHandle {
 
   [[nodiscard]] const std::shared_ptr<LanguageModel>& model() const { return model_; }
 
-  std::shared_ptr<ModelSession> StartSession();
+  std::shared_ptr<ModelSession> StartSession(std::string_view owner = "");
 
   [[nodiscard]] bool IsBusy() const { return !latest_.load().expired(); }
 

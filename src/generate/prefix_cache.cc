@@ -14,10 +14,11 @@ size_t CommonPrefix(std::span<const Token> a, std::span<const Token> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-PrefixCache::Match PrefixCache::FindBest(std::span<const Token> tokens) const {
+PrefixCache::Match PrefixCache::FindBest(std::span<const Token> tokens, std::string_view owner) const {
   Match best;
   for (SequenceId sequence = 0; sequence < entries_.size(); ++sequence) {
     const Entry& entry = entries_[sequence];
+    if (entry.owner != owner) continue;
     const size_t length = CommonPrefix(entry.tokens, tokens);
     const bool can_take_over = !entry.leased && length >= entry.context && entry.tokens.size() - length <= kShortTail;
     if (std::pair(length, can_take_over) > std::pair(best.length, best.can_take_over)) {
@@ -38,8 +39,8 @@ std::optional<SequenceId> PrefixCache::FindOldestIdle(bool may_be_empty) const {
   return oldest;
 }
 
-std::optional<SequenceId> PrefixCache::Lease(std::span<const Token> tokens) {
-  const Match match = FindBest(tokens);
+std::optional<SequenceId> PrefixCache::Lease(std::span<const Token> tokens, std::string_view owner) {
+  const Match match = FindBest(tokens, owner);
   if (match.length > 0) entries_[match.sequence].last_used = ++uses_;
   const auto sequence = match.can_take_over ? match.sequence : FindOldestIdle(/*may_be_empty=*/true);
   if (!sequence) return std::nullopt;
@@ -51,6 +52,7 @@ std::optional<SequenceId> PrefixCache::Lease(std::span<const Token> tokens) {
     entries_[*sequence].tokens.assign_range(tokens.first(decoder_.Fork(match.sequence, *sequence, match.length)));
   }
   entries_[*sequence].leased = true;
+  entries_[*sequence].owner = owner;
   return sequence;
 }
 

@@ -1,23 +1,27 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "decoder/decoder.h"
 
 namespace portent {
 
-// Remembers which tokens each of a decoder's sequences holds, so that work starts from the longest prefix that has
-// been read already, by anyone. Nothing here is precious: any idle sequence may be dropped and read again.
+// Remembers which tokens each of a decoder's sequences holds, so that work starts from the longest prefix that its
+// owner has had read already. A hit on anyone else's would spell their prompt out, a token at a time. Nothing here is
+// precious: any idle sequence may be dropped and read again.
 class PrefixCache {
  public:
   explicit PrefixCache(Decoder& decoder) : decoder_(decoder), entries_(decoder.info().max_sequences) {}
 
   // How many of these tokens a lease would start with.
-  [[nodiscard]] size_t Longest(std::span<const Token> tokens) const { return FindBest(tokens).length; }
+  [[nodiscard]] size_t Longest(std::span<const Token> tokens, std::string_view owner) const {
+    return FindBest(tokens, owner).length;
+  }
 
   // A sequence for the caller alone, holding some prefix of `tokens`. None if all are leased.
-  std::optional<SequenceId> Lease(std::span<const Token> tokens);
+  std::optional<SequenceId> Lease(std::span<const Token> tokens, std::string_view owner);
 
   [[nodiscard]] size_t Length(SequenceId sequence) const { return entries_[sequence].tokens.size(); }
 
@@ -35,6 +39,7 @@ class PrefixCache {
  private:
   struct Entry {
     std::vector<Token> tokens;
+    std::string owner;
     size_t context = 0;
     uint64_t last_used = 0;
     bool leased = false;
@@ -45,7 +50,7 @@ class PrefixCache {
     bool can_take_over = false;
   };
 
-  [[nodiscard]] Match FindBest(std::span<const Token> tokens) const;
+  [[nodiscard]] Match FindBest(std::span<const Token> tokens, std::string_view owner) const;
   [[nodiscard]] std::optional<SequenceId> FindOldestIdle(bool may_be_empty) const;
 
   Decoder& decoder_;

@@ -1,5 +1,6 @@
 #include "portent/tensor_model.h"
 
+#include "base/text.h"
 #include "formats/cloud_ml.h"
 #include "formats/open_inference.h"
 #include "formats/type_names.h"
@@ -42,7 +43,10 @@ Result<std::string> TensorModel::Predict(std::string_view request) const {
 
 Result<std::vector<OutputTensor>> TensorModel::Run(const std::vector<InputTensor>& inputs) const {
   const Signature& graph = loaded_->pipeline().graph;
-  PORTENT_TRY(InferOutputs().Finish(graph));
+  if (const auto list = std::ranges::find(graph.outputs, Form::kSequence, &TensorSpec::form);
+      list != graph.outputs.end()) {
+    return Fail(Code::kRejected, "output {} is a {}; use Predict", Quoted(list->name), Describe(*list));
+  }
   InferInputs gathered(graph, loaded_->limits);
   for (const auto& [index, input] : std::views::enumerate(inputs)) {
     const Place place = Place::Item("inputs", index);

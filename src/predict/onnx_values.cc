@@ -1,7 +1,6 @@
 #include "predict/onnx_values.h"
 
-#include <charconv>
-
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace portent {
@@ -65,8 +64,7 @@ Result<Ort::Value> MapToOrt(const Tensor& tensor, const TensorSpec& spec) {
       keys.Append(key);
       continue;
     }
-    int64_t number = 0;
-    std::from_chars(key.data(), key.data() + key.size(), number);
+    const int64_t number = ParseNumber<int64_t>(key).value_or(0);
     if (std::to_string(number) != key) {
       return Fail(Code::kRejected, "input {} has the key {}, but its keys are integers", Quoted(spec.name),
                   Quoted(key));

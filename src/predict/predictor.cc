@@ -49,7 +49,8 @@ Result<Predictor::Ticket> Predictor::Admit(std::stop_token stop, Clock::time_poi
   if (usual_cost_.load() * static_cast<int64_t>(ahead) <= options_.max_wait) {
     if (Ticket ticket = admission_.Enter(std::move(stop), now)) return ticket;
   }
-  return Fail(Code::kBusy, "{} requests are already waiting for this model; try again shortly", ahead);
+  return Fail(Code::kBusy, "{} requests are already waiting for this model{}; try again shortly", ahead,
+              admission_.Remark());
 }
 
 void Predictor::Submit(Ticket ticket, Batches inputs, Patience patience, Done done, Clock::duration decoding) {

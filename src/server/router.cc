@@ -38,7 +38,7 @@ Result<std::string_view> DecodePath(std::string_view path, std::string& storage)
 
 // A {name} runs to the next slash, less any ":verb" that follows it in the pattern. One that ends the path may have a
 // colon, as Ollama's do, only if that is known not to start a verb.
-std::optional<PathNames> Match(std::string_view pattern, std::string_view path, bool may_be_verb = true) {
+std::optional<PathNames> Match(std::string_view pattern, std::string_view path, bool may_be_verb) {
   if (pattern.back() != '}' && !path.ends_with(pattern.back())) return std::nullopt;
   PathNames names;
   for (size_t open = 0; (open = pattern.find('{')) != std::string_view::npos;) {
@@ -124,15 +124,19 @@ Result<void> Router::CheckSite(const HttpRequest& request) const {
   return policy_.Check(request, [this] { return service_.gate().NeedsKeys().value_or(false); });
 }
 
+bool Router::MayHaveVerb(const HttpRequest& request, std::string_view path) const {
+  const auto matches = [&](const Entry& entry) { return Match(entry.pattern, path, /*may_be_verb=*/true).has_value(); };
+  return request.method == "POST" || !path.contains(':') || std::ranges::any_of(entries_, matches);
+}
+
 Result<const Route*> Router::Admit(const HttpRequest& request, Visit& visit, std::string& id) {
   std::string storage;
   const std::string_view path = PORTENT_TRY(DecodePath(request.path, storage));
   const std::string_view method = request.method == "HEAD" ? "GET" : std::string_view(request.method);
-  const auto matches = [&](const Entry& entry) { return Match(entry.pattern, path).has_value(); };
-  const bool may_be_verb = method == "POST" || !path.contains(':') || std::ranges::any_of(entries_, matches);
+  const bool may_be_verb = MayHaveVerb(request, path);
   bool has_other_method = false;
   for (const Entry& entry : entries_) {
-    const std::optional<PathNames> names = Match(entry.pattern, path, may_be_verb || entry.route->method != method);
+    const std::optional<PathNames> names = Match(entry.pattern, path, may_be_verb);
     has_other_method = has_other_method || names;
     if (!names || entry.route->method != method) continue;
 
@@ -185,9 +189,10 @@ void Router::InflateAndServe(const Route& route, Call call) {
 HttpResponse Router::OtherMethodResponse(const HttpRequest& request) const {
   std::string storage;
   const std::string_view path = *DecodePath(request.path, storage);
+  const bool may_be_verb = MayHaveVerb(request, path);
   std::vector<std::string_view> methods;
   for (const Entry& entry : entries_) {
-    if (Match(entry.pattern, path) && !std::ranges::contains(methods, entry.route->method)) {
+    if (Match(entry.pattern, path, may_be_verb) && !std::ranges::contains(methods, entry.route->method)) {
       methods.push_back(entry.route->method);
     }
   }

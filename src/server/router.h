@@ -38,6 +38,7 @@ class Router final : public HttpHandler {
   Result<void> Serve(Call& call);
   void InflateAndServe(const Route& route, Call call);
   [[nodiscard]] HttpResponse OtherMethodResponse(const HttpRequest& request) const;
+  [[nodiscard]] bool MayHaveVerb(const HttpRequest& request, std::string_view path) const;
 
   Service& service_;
   const SitePolicy policy_;

@@ -57,9 +57,9 @@ void Sessions::Start(const Visit& visit, const std::optional<std::string>& handl
                    [this, visit, done = std::move(done)](const Result<Pin>& pin) mutable {
                      done(pin.and_then([&](const Pin& pinned) -> Result<std::string> {
                        PORTENT_TRY(PatienceOf(visit).Check());
-                       return sessions_.Add(
-                           std::make_shared<Session>(pinned, std::make_shared<ModelSession>(pinned->language())),
-                           visit.key_id());
+                       return sessions_.Add(std::make_shared<Session>(pinned, std::make_shared<ModelSession>(
+                                                                                  pinned->language(), visit.key_id())),
+                                            visit.key_id());
                      }));
                    });
 }
@@ -72,8 +72,8 @@ Result<std::string> Sessions::StartOnHandle(const Visit& visit, std::string_view
   }
   const std::lock_guard lock(handle->mutex);
   std::ignore = sessions_.Remove(handle->session_id, visit.key_id());  // It may be gone already.
-  handle->session_id =
-      PORTENT_TRY(sessions_.Add(std::make_shared<Session>(handle->pin, handle->model.StartSession()), visit.key_id()));
+  handle->session_id = PORTENT_TRY(sessions_.Add(
+      std::make_shared<Session>(handle->pin, handle->model.StartSession(visit.key_id())), visit.key_id()));
   return handle->session_id;
 }
 
@@ -128,15 +128,16 @@ void Sessions::ExecuteOnce(const Visit& visit, InputOptions input, ModelSession:
   // Shared, since a refusal has to be reported after the responder has been given away.
   const auto complete = std::make_shared<Done<ResponseSummary>>(std::move(responder.on_complete));
   responder.on_complete = [complete](Result<ResponseSummary> summary) { (*complete)(std::move(summary)); };
-  catalog_.Acquire(visit.name, ModelKind::kLanguage, visit.start,
-                   [start = visit.start, patience = PatienceOf(visit), input = std::move(input),
-                    responder = std::move(responder), complete](const Result<Pin>& pin) mutable {
-                     const Result<void> queued = pin.and_then([&](const Pin& pinned) {
-                       return std::make_shared<ModelSession>(pinned->language())
-                           ->Execute(std::move(input), patience, Counted(pinned, start, std::move(responder)));
-                     });
-                     if (!queued) (*complete)(std::unexpected(queued.error()));
-                   });
+  catalog_.Acquire(
+      visit.name, ModelKind::kLanguage, visit.start,
+      [start = visit.start, owner = std::string(visit.key_id()), patience = PatienceOf(visit), input = std::move(input),
+       responder = std::move(responder), complete](const Result<Pin>& pin) mutable {
+        const Result<void> queued = pin.and_then([&](const Pin& pinned) {
+          return std::make_shared<ModelSession>(pinned->language(), owner)
+              ->Execute(std::move(input), patience, Counted(pinned, start, std::move(responder)));
+        });
+        if (!queued) (*complete)(std::unexpected(queued.error()));
+      });
 }
 
 void Sessions::EstimatePerformance(const Visit& visit, Done<DevicePerformance> done) {

@@ -3,10 +3,10 @@
 #include <gguf.h>
 
 #include <array>
-#include <cstring>
 #include <fstream>
 #include <memory>
 
+#include "base/files.h"
 #include "decoder/llama/library.h"
 
 namespace portent {
@@ -104,7 +104,7 @@ Result<void> WriteGguf(const std::filesystem::path& file, const std::string& nam
   const auto append = [&](std::span<const char> bytes) -> Result<void> {
     out.write(bytes.data(), std::ssize(bytes));
     out.write(zeros.data(), static_cast<std::streamsize>(GGML_PAD(bytes.size(), zeros.size()) - bytes.size()));
-    if (!out.flush()) return Fail(Code::kInternal, "cannot write {:?}: {}", file.string(), std::strerror(errno));
+    if (!out.flush()) return SystemFault("write", file);
     return {};
   };
   std::vector<char> header(gguf_get_meta_size(gguf.get()));

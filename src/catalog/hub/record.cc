@@ -1,9 +1,9 @@
 #include "catalog/hub/record.h"
 
 #include <algorithm>
-#include <cstring>
 #include <fstream>
 
+#include "base/files.h"
 #include "base/json_file.h"
 #include "catalog/hub/digest.h"
 
@@ -40,7 +40,7 @@ Result<void> WriteRecord(const fs::path& file, const PullRecord& record) {
   Json stored = record;
   stored["version"] = kRecordVersion;
   if (!(std::ofstream(file) << stored.dump(2) << '\n' << std::flush)) {
-    return Fail(Code::kInternal, "cannot write {:?}: {}", file.string(), std::strerror(errno));
+    return SystemFault("write", file);
   }
   return {};
 }

@@ -1,8 +1,8 @@
 #include "catalog/hub/snapshot.h"
 
-#include <cstring>
 #include <fstream>
 
+#include "base/files.h"
 #include "catalog/hub/names.h"
 
 namespace portent {
@@ -42,7 +42,7 @@ Result<fs::path> Snapshot::Fetch(const std::string& path) {
 Result<void> Snapshot::Download(const std::string& path, const RemoteFile& remote) {
   const fs::path file = folder_ / path;
   if (!std::ofstream(file, std::ios::app)) {
-    return Fail(Code::kInternal, "cannot create {:?}: {}", file.string(), std::strerror(errno));
+    return SystemFault("create", file);
   }
   uint64_t furthest = fs::file_size(file);
   if (furthest > 0 && furthest < remote.size) progress_.note(fmt::format("resuming {:?} at byte {}", path, furthest));
@@ -69,7 +69,7 @@ Result<void> Snapshot::Continue(const std::string& path, const RemoteFile& remot
     }
     // Writing in place serves a server that ignores Range, too.
     if (!(out.seekp(static_cast<std::streamoff>(at)) << bytes).flush()) {
-      return Fail(Code::kInternal, "cannot write {:?}: {}", file.string(), std::strerror(errno));
+      return SystemFault("write", file);
     }
     held = std::max(held, at + bytes.size());
     progress_.advance(step, at + bytes.size(), remote.size);

@@ -5,15 +5,16 @@
 #include <boost/algorithm/string/predicate.hpp>
 #include <filesystem>
 
+#include "base/environment.h"
 #include "decoder/llama/library.h"
 
 namespace portent {
 namespace {
 
 Result<void> LoadNamedBackEnd() {
-  const char* path = std::getenv("GGML_BACKEND_PATH");
-  if (path == nullptr || ggml_backend_load(path) != nullptr) return {};
-  const bool opens = dlopen(path, RTLD_NOW | RTLD_LOCAL) != nullptr;  // ggml doesn't pass the reason on.
+  const std::string path = Variable("GGML_BACKEND_PATH");
+  if (path.empty() || ggml_backend_load(path.c_str()) != nullptr) return {};
+  const bool opens = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL) != nullptr;  // ggml doesn't pass the reason on.
   return Fail(Code::kFailedToLoadLibrary, "cannot load the library that GGML_BACKEND_PATH names: {}",
               opens ? "it is not a back end for this libllama and this machine" : dlerror());
 }
@@ -22,7 +23,7 @@ Result<void> LoadNamedBackEnd() {
 bool DriverFailed() {
   if (ggml_backend_reg_by_name("Vulkan") != nullptr || std::getenv("GGML_DISABLE_VULKAN") != nullptr) return false;
   std::error_code unreadable;
-  return std::getenv("VK_DRIVER_FILES") != nullptr || std::getenv("VK_ICD_FILENAMES") != nullptr ||
+  return !Variable("VK_DRIVER_FILES").empty() || !Variable("VK_ICD_FILENAMES").empty() ||
          std::filesystem::exists("/dev/dri/renderD128", unreadable) ||
          std::filesystem::exists("/dev/nvidia0", unreadable);
 }

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 
+#include "base/numbers.h"
 #include "base/text.h"
 
 namespace portent {
@@ -227,9 +228,7 @@ class Parser {
     SkipSpace(true);
     const std::string_view digits = TakeUpTo(rest_.find_first_not_of("0123456789"));
     SkipSpace(true);
-    size_t count = SIZE_MAX;
-    std::from_chars(digits.begin(), digits.end(), count);
-    return digits.empty() ? std::nullopt : std::optional(count);
+    return digits.empty() ? std::nullopt : std::optional(ParseNumber<size_t>(digits).value_or(SIZE_MAX));
   }
 
   Result<Symbol> Repeated(Symbol item) {

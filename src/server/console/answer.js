@@ -50,7 +50,8 @@ const output = (name, content) => element("div", { class: "output" }, name && el
 
 // A classifier's scores go with its labels. Anything else is a model's own outputs.
 function predictionView(prediction) {
-  if (!(prediction instanceof Map) || (prediction.size > 1 && areNumbers([...prediction.values()]))) {
+  const areScores = (map) => map.size > 1 && !map.has("key") && areNumbers([...map.values()]);
+  if (!(prediction instanceof Map) || areScores(prediction)) {
     return [output("", valueView(prediction))];
   }
   const fields = new Map(prediction);
