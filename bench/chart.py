@@ -19,7 +19,7 @@ def ratios(page: str) -> Iterator[tuple[str, list[tuple[str, float]]]]:
     for table in re.findall(r"(?:^\|.*\n)+", page, re.M):
         head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
         if [cell.startswith("Ratio") for cell in head] == [False] * (len(head) - 1) + [True]:
-            title = f"{head[0].replace('`', '').split(':')[0]} · against: {', '.join(head[2:-1])}"
+            title = f"{head[0].split(':')[0]} · against: {', '.join(head[2:-1])}".replace("`", "")
             yield title, [(row[0].split(":")[0], float(row[-1][:-1])) for row in rows]
 
 

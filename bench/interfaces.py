@@ -91,7 +91,7 @@ def texts(words: list[str], model: Path, server: Server, run: Run) -> Column:
         return sums / np.linalg.norm(sums, axis=1, keepdims=True)
 
     alone = [embed(features.sorted_feeds(tokenizer, [text], 1)[0]) for text in words]
-    callers = Callers(model, server, run.scratch, np.float32(np.concatenate(alone)), tolerance=1e-4)
+    callers = Callers(model, server, run.scratch, np.concatenate(alone).astype(np.float32), tolerance=1e-4)
     file = run.scratch / "texts.txt"
     file.write_text("".join(f"{text}\n" for text in words))
     feeds = features.sorted_feeds(tokenizer, words, 4)
@@ -153,7 +153,7 @@ def answers(length: int, tokens: int, ours: chat.Portent, ollama: chat.Ollama, r
         return waited(lambda: ours.execute(opened, messages=user(prompt), max_output_tokens=tokens).text)
 
     def openai(prompt: str) -> tuple[float, str]:
-        body = {"model": "model", "messages": user(prompt), "max_tokens": tokens, "temperature": 0}
+        body: dict[str, Any] = {"model": "model", "messages": user(prompt), "max_tokens": tokens, "temperature": 0}
         post = partial(requests.post, f"{url}/v1/chat/completions", json=body, timeout=600)
         return waited(lambda: post().json()["choices"][0]["message"]["content"])
 
@@ -217,7 +217,7 @@ def show(columns: dict[str, Column]) -> None:
 
 
 def predictions(run: Run) -> None:
-    columns = {}
+    columns: dict[str, Column] = {}
     model = onnx_models.mlp(run.scratch / "mlp.onnx", (100, 48, 20))
     with served(model, run) as server, fastapi(model) as peer:
         columns |= {f"{rows:,} rows": tensors(rows, model, server, peer, run) for rows in (3, 5000)}

@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import onnx_models, photos
-from bench.processes import CPUS, Server, portent, pulled
+from bench.processes import CPUS, portent, pulled
 from bench.report import Run, interleave, note
 from bench.tensors import LOAD_CPU, SERVER_CPU, instances
 
