@@ -16,7 +16,7 @@ import pytest
 from batching import SLOW, Job, Output, slow_records, write_lines
 from serving import Client, children, eventually, serve
 
-from bench.processes import CPUS, PORTENT, Server
+from bench.processes import BIN, CPUS, PORTENT, Server
 
 
 @pytest.fixture
@@ -183,7 +183,8 @@ def test_cancelling_stops_a_job_that_runs_or_waits_and_the_next_goes_ahead(api, 
     block(api)
     (child,) = children(api.client.server)
     policies = [os.sched_getscheduler(int(task)) for task in os.listdir(f"/proc/{child}/task")]
-    assert len(policies) - policies.count(os.SCHED_IDLE) == len(CPUS) < len(policies)  # One wakes on each core.
+    busy = len(CPUS) + (BIN.parent.name == "tsan")  # One wakes on each core, and TSan has a thread of its own.
+    assert len(policies) - policies.count(os.SCHED_IDLE) == busy < len(policies)
     assert not any("socket" in os.readlink(link) for link in Path(f"/proc/{child}/fd").iterdir() if link.name != "0")
     for name in ("skipped", "next"):
         submit(api, name)
