@@ -66,8 +66,8 @@ class Keys:
     def header(key):
         return {"Authorization": f"Bearer {key}"} if key else {}
 
-    def run(self, *arguments):
-        return run("keys", *arguments, "--state", self.state)
+    def run(self, *arguments, status=0):
+        return run("keys", *arguments, "--state", self.state, status=status)
 
     def add(self, role, project=None):
         (key,) = self.run("add", "--role", role, *(["--project", project] if project else [])).splitlines()

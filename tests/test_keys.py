@@ -142,8 +142,7 @@ def test_a_key_is_stored_only_as_a_hash_that_others_cannot_read(keys):
     file = keys.state / "keys.db"
     assert key.split("_")[-1] not in file.read_text(errors="replace") + keys.run("list")
     assert file.stat().st_mode & 0o077 == 0
-    with pytest.raises(subprocess.CalledProcessError):
-        keys.run("revoke", "no-such-id")
+    assert "has that id" in keys.run("revoke", "no-such-id", status=1)
 
 
 def test_a_project_sees_only_its_own_models_and_metrics(keys, tmp_path, negate):
