@@ -146,6 +146,20 @@ def test_no_prediction_fails_when_a_replica_stops(site, ending):
     assert site.predictions("a") >= 100
 
 
+def test_a_model_is_served_while_any_replica_has_it(site):
+    def predict():
+        return site.post("/v1/models/negate:predict", {"instances": [1]})
+
+    # An unloaded model gets the same 503 as one that is still loading, for as long as the test needs.
+    assert site.replicas["a"].post("/v2/repository/models/negate/unload").status_code == 200
+    assert [predict().json() for _ in range(8)] == [{"predictions": [-1]}] * 8
+    assert site.predictions("a") > 0
+
+    assert site.replicas["b"].post("/v2/repository/models/negate/unload").status_code == 200
+    assert all("was unloaded" in predict().json()["error"] for _ in range(8))
+    assert site.sessions().keys() == PORTS.keys()  # Both still serve their other model.
+
+
 def has_unread_requests(port):
     with open("/proc/net/tcp") as table:
         sockets = [line.split() for line in table]
