@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import graphs
+import pandas
 import pytest
 from serving import refusal, run, serve
 from test_images import BYTES, FILES
@@ -95,6 +96,16 @@ def test_what_is_wrong_or_unclear_is_named_with_its_line(models, model, text, wo
 def test_what_is_passed_over_in_a_file_is_noted(models, model, text, words):
     result = subprocess.run([PORTENT, "predict", models / model], input=text, capture_output=True, text=True)
     assert (result.returncode, words in result.stderr) == (0, True), result.stderr
+
+
+def test_a_missing_value_in_a_single_column_is_not_lost(zoo_folder):
+    negate, strings = zoo_folder / "negate.onnx", zoo_folder / "strings.onnx"
+    numbers, texts = pandas.DataFrame({"x": [None, 1]}), pandas.DataFrame({"x": ["a", None, "b"]})
+    assert answers(strings, input=texts.to_csv(index=False).encode(), flags=["--format=csv"]) == ["a", "", "b"]
+    for header, words in [(True, "line 2 has no value"), (False, "line 1")]:
+        assert words in refusal(
+            "predict", negate, "--format=csv", input=numbers.to_csv(index=False, header=header).encode()
+        )
 
 
 def test_the_decimal_mark_can_be_stated(models):

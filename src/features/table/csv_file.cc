@@ -21,6 +21,9 @@ bool CountsFromZero(std::span<const std::string_view> values) {
          std::ranges::equal(values, std::views::iota(size_t{0}, values.size()), {}, {}, fmt::to_string<size_t>);
 }
 
+// How pandas and Python's csv write a missing value in a file of one column, so that it isn't lost as an empty line.
+bool IsLoneEmptyValue(std::string_view line, size_t columns) { return columns == 1 && Trimmed(line) == R"("")"; }
+
 bool HasSpaceAfterEach(char separator, std::string_view line) {
   const auto is_spaced = [](auto field) { return field.empty() || field.front() == ' '; };
   return line.contains(std::string{separator, ' '}) &&
@@ -121,7 +124,8 @@ Result<std::vector<std::string>> CsvFile::Open() {
     const std::optional<std::string_view> line = PORTENT_TRY(lines_.Next());
     if (!line) break;
     PORTENT_TRY(CheckUtf8(*line, Place(lines_.Where())));
-    if (line->find_first_not_of(",;\t| \"") == std::string_view::npos) continue;
+    const bool is_empty_value = IsLoneEmptyValue(*line, table_.width());
+    if (!is_empty_value && line->find_first_not_of(",;\t| \"") == std::string_view::npos) continue;
     if (line->size() == 5 && line->starts_with("sep=")) {
       separators = line->substr(4);
       continue;
@@ -134,7 +138,7 @@ Result<std::vector<std::string>> CsvFile::Open() {
     if (start == Start::kNeither) {
       titles.push_back(fmt::format("{}, {}", lines_.Where(), Quoted(*line)));
       const std::string_view first = line->substr(0, line->find_first_of(separators));
-      may_be_rows = may_be_rows || (first.size() < line->size() && LooksNumeric(first));
+      may_be_rows = may_be_rows || is_empty_value || (first.size() < line->size() && LooksNumeric(first));
       continue;
     }
     layout_.spaced = HasSpaceAfterEach(layout_.separator, *line);
@@ -198,7 +202,7 @@ Result<std::optional<std::string_view>> CsvFile::Next() {
     const std::optional<std::string_view> line = PORTENT_TRY(lines_.Next());
     if (!line) return line;
     if (std::ranges::all_of(*line, is_filler)) continue;
-    if (!line->contains('"')) return line;
+    if (!line->contains('"') || IsLoneEmptyValue(*line, layout_.fields)) return line;
     const Result<bool> complete = record_.Start(*line);
     if (complete == false) return JoinLines(*line);
     if (!complete || record_.CountFilled() > 0) return line;
