@@ -95,7 +95,11 @@ def make_folder() -> None:
     installed = list(installed_packages())
     packages = gather_libraries([program, library], FOLDER / "lib/portent", installed)
     packages |= {package for package in installed if package.name in COMPILED_IN}
-    write_licenses(packages, FOLDER / "share/portent/licenses")
+    licenses = FOLDER / "share/portent/licenses"
+    write_licenses(packages, licenses)
+    # GCC's libraries come with only their exception to the GPL. The linker has the text.
+    linker = next(package for package in installed if package.name == "ld_impl_linux-64")
+    shutil.copy(linker.license_texts[0] / "COPYING3", licenses / "GPL-3.0")
 
 
 def make_archive() -> Path:

@@ -39,6 +39,10 @@ def test_it_holds_only_what_is_loaded_and_looks_for_nothing_on_this_machine(pref
     assert not [file.name for file in prefix.rglob("*") if file.is_file() and our_path.search(file.read_bytes())]
 
 
+def test_it_has_the_licence_that_gccs_libraries_are_under(prefix):
+    assert re.search(r"GENERAL PUBLIC LICENSE\s+Version 3", (prefix / "share/portent/licenses/GPL-3.0").read_text())
+
+
 def test_the_systemd_unit_serves_the_models_in_its_state_folder(prefix, tmp_path, smollm):
     unit = configparser.ConfigParser()
     unit.read(prefix / "share/portent/portent.service")
