@@ -91,8 +91,8 @@ def test_offload_runs_on_a_software_rasterizer_only_when_a_gpu_is_required(tiny)
     assert "kGpuBlocked" in run("bench", tiny, "--device=gpu", VK_DRIVER_FILES=str(LAVAPIPE)).stdout
     command = [PORTENT, "serve", tiny.parent.parent, "--port=0", "--device=gpu"]
     with Server(command, variables=variables).wait_for_portent() as server, serve(tiny.parent.parent) as on_cpu:
-        assert "on the GPU llvmpipe" in server.log
         same = [
             Client(server).session("tiny").answer(text, 4) == on_cpu.session("tiny").answer(text, 4) for text in TEXTS
         ]
+        assert "on the GPU llvmpipe" in server.log
     assert sum(same) >= len(TEXTS) - 2  # Random weights leave near ties.
