@@ -226,7 +226,7 @@ def test_a_job_outlasts_a_stop_a_crash_of_the_server_and_one_of_its_own(site, ro
 
     def advance():
         before = output.saved
-        eventually(lambda: output.saved > before)
+        eventually(lambda: output.saved > before or before == len(records))
 
     with serve(*site, "--threads=1") as client:
         submit(client.project(), "long", SLOW, "slow", batchSize=3)
@@ -240,6 +240,8 @@ def test_a_job_outlasts_a_stop_a_crash_of_the_server_and_one_of_its_own(site, ro
         advance()
         assert child not in children(client.server)
         os.kill(children(client.server)[0], signal.SIGKILL)
+        while output.saved < len(records):  # At idle priority, all of it may take longer than one wait allows.
+            advance()
         assert counts(reach(client.project(), "long", "SUCCEEDED")) == ("1600", "0")
         assert client.server.log.count("resuming after") == 2
     assert output.results == records
