@@ -16,7 +16,7 @@ from sklearn.ensemble import RandomForestClassifier
 from tokenizers import Tokenizer
 
 from bench.onnx_models import mlp
-from bench.processes import PORTENT, ROOT, Server
+from bench.processes import PORTENT, ROOT, SANITIZED, Server
 
 
 def test_minilm_equals_the_bare_runtime_on_texts_of_different_lengths(minilm):
@@ -59,7 +59,8 @@ def test_callers_at_the_same_moment_each_get_what_they_would_alone(tmp_path, mix
     rows = np.random.default_rng(0).normal(size=(300, 1, 2 if mixes else 32)).astype(np.float32)
     with serve(file) as client, ThreadPoolExecutor(16) as pool:
         answers = list(pool.map(lambda row: client.predict(file.stem, row.tolist()), rows))
-        assert ("share a run" in client.server.log) != mixes
+        if mixes or not SANITIZED:  # Only quick runs are shared, and a sanitizer's may not be.
+            assert ("share a run" in client.server.log) != mixes
     np.testing.assert_array_equal(np.float32(answers[::10]), [bare(file, x=row)[0] for row in rows[::10]])
 
 
