@@ -24,10 +24,10 @@ def test_no_generated_request_gets_an_answer_that_the_document_rules_out(tmp_pat
             CHECKS,
         ]
         command += ["--seed=1", "--max-examples=10", "--phases=examples,fuzzing", "--suppress-health-check=all"]
-        # An unloaded model rightly answers 503, so that route goes last.
+        # A model that is unloaded or still loading rightly answers 503, so the routes that cause that go last.
         for choice in ("--exclude-path-regex", "--include-path-regex"):
             result = subprocess.run(
-                [*command, choice, "/unload$"], cwd=tmp_path, capture_output=True, text=True, timeout=900
+                [*command, choice, "/(unload|versions)$"], cwd=tmp_path, capture_output=True, text=True, timeout=900
             )
             assert result.returncode == 0, result.stdout
         served = {
