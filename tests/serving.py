@@ -112,6 +112,9 @@ class Session:
         assert response.status_code == 200, response.text
         return response.json()["tokens_processed"]
 
+    def clone(self):
+        return Session(self.client, self.post("clone").json()["session"])
+
     def stream(self, text="", **options):
         return self.post("execute", stream=True, text=text, **options)
 

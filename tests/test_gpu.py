@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 import torch
 import transformers
-from serving import Session, run, serve
+from serving import run, serve
 from tiny_llama import TEXTS, convert, save_checkpoint, tiny_gguf, transformers_logits
 
 WIDE_ENOUGH_TO_QUANTIZE = {"hidden_size": 256, "intermediate_size": 512, "head_dim": 64, "initializer_range": 0.05}
@@ -16,7 +16,9 @@ WIDE_ENOUGH_TO_QUANTIZE = {"hidden_size": 256, "intermediate_size": 512, "head_d
 
 @pytest.fixture(scope="module", autouse=True)
 def gpu(tmp_path_factory):
-    with serve(tiny_gguf(tmp_path_factory.mktemp("probe") / "tiny", head_dim=32).parents[1], "--device=gpu") as client:
+    folder = tmp_path_factory.mktemp("probe")
+    tiny_gguf(folder / "tiny", head_dim=32)
+    with serve(folder, "--device=gpu") as client:
         loaded = client.post("/v1/models/tiny:load").json()
     if loaded["result"] != "kSuccess":
         pytest.skip(loaded["error"])
@@ -24,7 +26,8 @@ def gpu(tmp_path_factory):
 
 @contextmanager
 def on_gpu(checkpoint, quantize):
-    with serve(convert(checkpoint, checkpoint.with_name("tiny"), quantize).parents[1], "--device=gpu") as client:
+    convert(checkpoint, checkpoint.with_name("tiny"), quantize)
+    with serve(checkpoint.parent, "--device=gpu") as client:
         yield client
         assert "on the GPU" in client.server.log
 
@@ -83,7 +86,7 @@ def test_streams_that_share_a_context_get_their_own_answers(tmp_path, quantize):
         shared.add(context)
 
         def ask(question):
-            clone = Session(client, shared.post("clone").json()["session"])
+            clone = shared.clone()
             return [clone.answer(question, 20, speculate=speculate) for speculate in (False, True)]
 
         assert list(pool.map(ask, answers)) == [[answer] * 2 for answer in answers.values()]

@@ -9,7 +9,7 @@ import pytest
 import requests
 import transformers
 from llama_reference import LlamaReference
-from serving import Session, events, serve
+from serving import events, serve
 from tiny_llama import TEXTS, tiny_gguf
 
 STORY = "Mara kept bees on the roof of the old mill. Every spring she carried the hives down to the orchard. "
@@ -143,10 +143,10 @@ def test_a_kept_turn_is_as_if_it_had_been_sent(start):
     assert session.answer(messages=[second]) == start().answer(messages=[first, reply, second])
 
 
-def test_a_clone_starts_the_same_and_goes_its_own_way(client, start):
+def test_a_clone_starts_the_same_and_goes_its_own_way(start):
     session = start()
     session.add(STORY)
-    clone = Session(client, session.post("clone").json()["session"])
+    clone = session.clone()
     before = session.answer("Mara")
     assert clone.answer("Mara") == before
     clone.add("One year a bear came for the honey. ")

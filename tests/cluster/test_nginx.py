@@ -68,7 +68,7 @@ def test_sessions_keep_their_context_on_their_replica(site):
     added = {name: sessions[name].add(f"The password is {word}.") for name, word in words.items()}
     for name, word in words.items():
         assert site.count(name, "context_tokens_total") == added[name]
-        clone = Session(site, sessions[name].post("clone").json()["session"])
+        clone = sessions[name].clone()
         for session in [sessions[name], sessions[name], clone]:
             assert word in session.answer(" Again, the password is", tokens=4)
         assert site.delete(sessions[name].path).status_code == 200
